@@ -1,0 +1,59 @@
+//! Compiles the guests for `wasm32-wasip2`, and lists the built-in ones for embedding.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
+
+const TARGET: &str = "wasm32-wasip2";
+const BUILT_IN: [&str; 8] =
+    ["agent", "execute", "files", "plan", "research", "shell", "verify", "web"];
+
+fn main() -> Result<()> {
+    for source in ["../skills", "../wit", "../tests/guests"] {
+        println!("cargo::rerun-if-changed={source}");
+    }
+    require_target()?;
+
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    // Outside the profile's folder, so that debug, release and clippy builds share the work.
+    let target_dir = out.ancestors().nth(4).context("OUT_DIR is too shallow")?.join("guests");
+    build_guests(&target_dir)?;
+    let built = target_dir.join(TARGET).join("release");
+    println!("cargo::rustc-env=TACKROOM_GUESTS={}", built.display());
+
+    let mut table = String::from("[");
+    for name in BUILT_IN {
+        let file = built.join(format!("{name}.wasm"));
+        let digest: [u8; 32] = Sha256::digest(fs::read(&file)?).into();
+        writeln!(table, "({name:?}, {digest:?}, include_bytes!({file:?})),")?;
+    }
+    Ok(fs::write(out.join("built_in.rs"), table + "]")?)
+}
+
+fn require_target() -> Result<()> {
+    let query = ["--print", "target-libdir", "--target", TARGET];
+    let answer = Command::new(env::var("RUSTC")?).args(query).output()?;
+    ensure!(
+        Path::new(String::from_utf8(answer.stdout)?.trim()).exists(),
+        "the built-in skills need the Rust target {TARGET}. Run: rustup target add {TARGET}"
+    );
+    Ok(())
+}
+
+fn build_guests(target_dir: &Path) -> Result<()> {
+    let status = Command::new(env::var("CARGO")?)
+        .args(["build", "--release", "--locked", "--target", TARGET, "--target-dir"])
+        .arg(target_dir)
+        .current_dir("../skills")
+        // These are meant for the host.
+        .env_remove("CARGO_ENCODED_RUSTFLAGS")
+        .env_remove("RUSTFLAGS")
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .status()?;
+    ensure!(status.success(), "the guests did not build");
+    Ok(())
+}

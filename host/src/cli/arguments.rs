@@ -1,0 +1,275 @@
+//! The commands and their flags.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use tackroom::{HostRule, ModelChoice, Seconds};
+
+const EXAMPLES: &str = "Examples:
+  tackroom run \"make the report script handle empty rows\" --model anthropic/claude-sonnet-5
+  tackroom diff last
+  tackroom skill add weather.wasm
+  tackroom call files_search '{\"pattern\": \"TODO\"}'
+
+Exit status: 0 done, 1 failed, 2 bad usage or settings, 3 waiting for you.";
+
+/// Runs AI-agent work out of WebAssembly components that it does not have to trust.
+#[derive(Parser)]
+#[command(name = "tackroom", version, after_help = EXAMPLES)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Use this settings file in place of the project's tackroom.toml
+    #[arg(long, global = true, env = "TACKROOM_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Print one JSON value on stdout, and never prompt
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Work towards a goal, and apply the changes once they are verified
+    Run(RunArguments),
+    /// List runs, newest first
+    Runs {
+        /// The most to list
+        #[arg(long, default_value_t = 50)]
+        limit: u32,
+    },
+    /// Show what happened in a run, and where it stands
+    Show { run: String },
+    /// Print a run's changes as a patch
+    Diff { run: String },
+    /// Put a run's staged changes into the real folder
+    Apply {
+        run: String,
+        /// Only these files or folders, relative to the workspace
+        paths: Vec<PathBuf>,
+    },
+    /// Take back what a run has applied
+    Undo { run: String },
+    /// Carry on with a run that was interrupted
+    Resume {
+        run: String,
+        #[command(flatten)]
+        model: NewModel,
+    },
+    /// Approve what a run waits for, and carry on
+    Approve {
+        #[command(flatten)]
+        which: Which,
+        /// Approve the plan in this JSON file instead
+        #[arg(long, value_name = "FILE")]
+        edited: Option<PathBuf>,
+    },
+    /// Reject what a run waits for, and carry on
+    Reject {
+        #[command(flatten)]
+        which: Which,
+        /// Why, for the model to read
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        reason: String,
+    },
+    /// Answer a run's question, and carry on
+    Answer {
+        #[command(flatten)]
+        which: Which,
+        #[arg(allow_negative_numbers = true)]
+        text: String,
+    },
+    /// Call one tool, with no model
+    Call(CallArguments),
+    /// Manage skills, and what they may do
+    #[command(subcommand)]
+    Skill(SkillCommand),
+    /// Manage the secrets that skills can use without seeing
+    #[command(subcommand)]
+    Secret(SecretCommand),
+    /// Let a project's tackroom.toml take effect, until it changes
+    Trust {
+        #[command(flatten)]
+        place: Place,
+        /// Stop trusting it
+        #[arg(long)]
+        revoke: bool,
+    },
+}
+
+impl Command {
+    pub fn advances_a_run(&self) -> bool {
+        matches!(
+            self,
+            Self::Run(_)
+                | Self::Resume { .. }
+                | Self::Approve { .. }
+                | Self::Reject { .. }
+                | Self::Answer { .. }
+        )
+    }
+}
+
+#[derive(Args)]
+pub struct RunArguments {
+    /// What you want done
+    pub goal: String,
+    /// The folder to work on [default: this one]
+    #[arg(long, env = "TACKROOM_WORKSPACE", value_name = "DIR")]
+    pub workspace: Option<PathBuf>,
+    /// anthropic, openai, gemini, deepseek, ollama or compatible, then a slash and the model
+    #[arg(long, env = "TACKROOM_MODEL", value_name = "PROVIDER/NAME")]
+    pub model: Option<String>,
+    /// Where the provider's API is
+    #[arg(long, env = "TACKROOM_BASE_URL", value_name = "URL")]
+    pub base_url: Option<String>,
+    /// Approve plans without asking
+    #[arg(long)]
+    pub approve_plan: bool,
+    /// A built-in workflow, or a workflow file
+    #[arg(long, value_name = "NAME|FILE")]
+    pub workflow: Option<String>,
+    /// The workflow's input. @FILE reads it from a file
+    #[arg(long, value_name = "JSON")]
+    pub input: Option<String>,
+    /// Start from this run's settings, findings, lessons and changes
+    #[arg(long = "continue", value_name = "RUN")]
+    pub continues: Option<String>,
+    /// Leave the changes staged, for `diff` and `apply`
+    #[arg(long)]
+    pub no_apply: bool,
+}
+
+#[derive(Args)]
+pub struct NewModel {
+    /// Use this model from here on
+    #[arg(long, value_name = "PROVIDER/NAME")]
+    model: Option<String>,
+    /// Use this address from here on
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+}
+
+impl From<NewModel> for ModelChoice {
+    fn from(NewModel { model, base_url }: NewModel) -> Self {
+        Self { model, base_url }
+    }
+}
+
+#[derive(Args)]
+pub struct Which {
+    /// A run's id, the start of it, or `last`
+    pub run: String,
+    /// Which one, when the run waits for several things [default: the first that fits]
+    #[arg(long, value_name = "N")]
+    pub item: Option<usize>,
+}
+
+#[derive(Args)]
+pub struct Place {
+    /// The project's folder
+    #[arg(long, env = "TACKROOM_WORKSPACE", value_name = "DIR", default_value = ".")]
+    pub workspace: PathBuf,
+}
+
+#[derive(Args)]
+pub struct CallArguments {
+    /// SKILL_FUNCTION, such as files_read
+    pub tool: String,
+    /// An object keyed by parameter name. @FILE reads it from a file, and - from stdin
+    #[arg(value_name = "JSON", default_value = "{}")]
+    pub arguments: String,
+    #[command(flatten)]
+    pub place: Place,
+    /// The time limit [default: 30]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Seconds>,
+}
+
+fn seconds(text: &str) -> Result<Seconds, String> {
+    Ok(text.parse::<f64>().map_err(|error| error.to_string())?.try_into()?)
+}
+
+#[derive(Subcommand)]
+pub enum SkillCommand {
+    /// Install or update a skill, after showing what it asks for
+    Add {
+        /// A WebAssembly component
+        source: PathBuf,
+        /// Install it under this name
+        #[arg(long)]
+        name: Option<String>,
+        /// Accept without asking
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Uninstall a skill
+    Remove { name: String },
+    /// List skills and their tools
+    List,
+    /// Show a skill's tools, requests and grants
+    Inspect { name: String },
+    /// Allow a skill more
+    Grant {
+        name: String,
+        #[command(flatten)]
+        what: Capabilities,
+    },
+    /// Take grants away: those named, or else all
+    Revoke {
+        name: String,
+        #[command(flatten)]
+        what: Capabilities,
+    },
+}
+
+#[derive(Args)]
+pub struct Capabilities {
+    /// Read the workspace, or with --read=GLOB a part of it
+    #[arg(long, value_name = "GLOB", num_args = 0..=1, default_missing_value = "**")]
+    pub read: Vec<String>,
+    /// Read and change the workspace, or with --write=GLOB a part of it
+    #[arg(long, value_name = "GLOB", num_args = 0..=1, default_missing_value = "**")]
+    pub write: Vec<String>,
+    /// See private files, such as .env
+    #[arg(long, value_name = "GLOB")]
+    pub reveal: Vec<String>,
+    /// Read another folder
+    #[arg(long, value_name = "DIR")]
+    pub read_folder: Vec<PathBuf>,
+    /// Read and change another folder
+    #[arg(long, value_name = "DIR")]
+    pub write_folder: Vec<PathBuf>,
+    /// Send requests to a host. In full: "METHOD SCHEME://HOST:PORT/PATH"
+    #[arg(long, value_name = "HOST[:PORT]")]
+    pub host: Vec<HostRule>,
+    /// Use a secret
+    #[arg(long, value_name = "NAME")]
+    pub secret: Vec<String>,
+    /// Have a config value
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub set: Vec<String>,
+    /// Keep files in /state between calls
+    #[arg(long)]
+    pub state: bool,
+}
+
+#[derive(Subcommand)]
+pub enum SecretCommand {
+    /// Store a secret, from a prompt or from stdin
+    Set {
+        name: String,
+        /// A host that it may be sent to
+        #[arg(long, value_name = "HOST[:PORT]", required = true)]
+        host: Vec<HostRule>,
+        /// Store no value, and read this environment variable each time
+        #[arg(long, value_name = "VARIABLE")]
+        env: Option<String>,
+        /// Allow it in query strings, as well as in headers
+        #[arg(long)]
+        in_query: bool,
+    },
+    /// List secrets, without their values
+    List,
+    /// Delete a secret
+    Remove { name: String },
+}

@@ -1,0 +1,131 @@
+//! The command line: parsing, printing and prompting over the library, and no logic of its own.
+
+mod arguments;
+mod call;
+mod consent;
+mod progress;
+mod prompt;
+mod render;
+mod runs;
+mod secrets;
+mod skills;
+mod terminal;
+mod timeline;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde_json::json;
+use tackroom::{Host, Lifetime, Options, UsageError};
+
+use arguments::{Arguments, Command};
+use progress::Progress;
+use terminal::{Terminal, quoted, safe};
+
+#[derive(Clone, Copy)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    Waiting = 3,
+}
+
+/// What every command has to hand.
+struct App {
+    host: Host,
+    terminal: Terminal,
+    progress: Arc<Progress>,
+}
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let terminal = Terminal::new(arguments.json);
+    // Every guest may hold a few hundred files, and the usual soft limit is 1,024 for all.
+    let files = getrlimit(Resource::Nofile);
+    _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+
+    let exit = run(arguments, terminal).unwrap_or_else(|error| {
+        if error
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|it| it.kind() == ErrorKind::BrokenPipe)
+        {
+            return Exit::Done;
+        }
+        let message = format!("{error:#}");
+        terminal.say(&format!("error: {}", safe(message.trim_end()).replace('\n', "\n  ")));
+        _ = terminal.result(&json!({ "error": message }), String::new);
+        if error.chain().any(|cause| cause.is::<UsageError>()) { Exit::Usage } else { Exit::Failed }
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn run(arguments: Arguments, terminal: Terminal) -> Result<Exit> {
+    let advances_a_run = arguments.command.advances_a_run();
+    let progress = Arc::new(Progress::new(terminal, advances_a_run));
+    let shown = progress.clone();
+    let host = Host::open(Options {
+        home: std::env::var_os("TACKROOM_HOME").filter(|home| !home.is_empty()).map(Into::into),
+        config: arguments.config,
+        compiler: None,
+        lifetime: if advances_a_run { Lifetime::Long } else { Lifetime::Brief },
+        observer: Some(Arc::new(move |notice| shown.show(notice))),
+    })?;
+    let app = App { host, terminal, progress };
+    let runtime = tackroom::runtime().build()?;
+    let exit = runtime.block_on(app.dispatch(arguments.command));
+    app.progress.clear();
+    // A name lookup that a guest began cannot be cancelled, and is not worth waiting for.
+    runtime.shutdown_background();
+    app.host.flush().and(exit)
+}
+
+impl App {
+    async fn dispatch(&self, command: Command) -> Result<Exit> {
+        match command {
+            Command::Run(arguments) => self.start(arguments).await,
+            Command::Runs { limit } => self.list_runs(limit),
+            Command::Show { run } => self.show(&run),
+            Command::Diff { run } => self.diff(&run),
+            Command::Apply { run, paths } => {
+                self.delivered("Applied", self.host.runs().apply(&run, &paths)?)
+            }
+            Command::Undo { run } => self.delivered("Undid", self.host.runs().undo(&run)?),
+            Command::Resume { run, model } => {
+                self.attend(self.host.runs().resume(&run, &model.into()).await?).await
+            }
+            Command::Approve { which, edited } => self.approve(which, edited).await,
+            Command::Reject { which, reason } => {
+                self.answer(which, tackroom::Answer::Reject(reason)).await
+            }
+            Command::Answer { which, text } => {
+                self.answer(which, tackroom::Answer::Text(text)).await
+            }
+            Command::Call(arguments) => self.call(arguments).await,
+            Command::Skill(command) => self.skill(command).await,
+            Command::Secret(command) => self.secret(command),
+            Command::Trust { place, revoke: true } => {
+                self.host.distrust(&place.workspace)?;
+                self.terminal
+                    .result(&json!({ "trusted": false }), || "Its tackroom.toml is ignored.".into())
+            }
+            Command::Trust { place, revoke: false } => {
+                let (path, text) = self.host.trust(&place.workspace)?;
+                self.terminal.result(&json!({ "trusted": true, "path": path }), || {
+                    format!(
+                        "{}\nTrusted {} until it changes.",
+                        quoted(&text),
+                        safe(&path.to_string_lossy())
+                    )
+                })
+            }
+        }
+    }
+}
+
+fn usage(message: impl Into<String>) -> anyhow::Error {
+    UsageError(message.into()).into()
+}

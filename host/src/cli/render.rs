@@ -1,0 +1,162 @@
+//! Reports and questions, for people.
+
+use std::path::Path;
+
+use serde_json::Value;
+use tackroom::{FileChange, Pending, Question, Report, Status, plain};
+
+use super::terminal::{line, quoted};
+
+const MOST_FILES: usize = 40;
+
+pub fn report(report: &Report) -> String {
+    let id = &report.run.id;
+    let mut parts = Vec::new();
+    match report.run.status {
+        Status::Done => {
+            parts.push(format!("Run {id} is done."));
+            parts.extend((!report.output.is_null()).then(|| quoted(&outline(&report.output))));
+        }
+        Status::Failed => parts.push(format!(
+            "Run {id} failed.\n{}",
+            quoted(report.error.as_deref().unwrap_or_default())
+        )),
+        Status::Running if report.run.interrupted => {
+            parts.push(format!("Run {id} was interrupted."))
+        }
+        Status::Running => parts.push(format!("Run {id} is running.")),
+        Status::Waiting => {
+            parts.push(format!("Run {id} is waiting for you."));
+            for (number, pending) in (1..).zip(&report.waiting) {
+                let item = if report.waiting.len() > 1 {
+                    format!(" --item {number}")
+                } else {
+                    String::new()
+                };
+                parts.push(format!(
+                    "\n{}\n{}",
+                    question(pending),
+                    how_to_answer(&pending.question, &format!("{id}{item}"))
+                ));
+            }
+        }
+    }
+    let (applied, staged): (Vec<_>, Vec<_>) =
+        report.changes.iter().partition(|change| change.applied);
+    if !applied.is_empty() {
+        parts.push(format!(
+            "\nApplied (tackroom diff {id}, tackroom undo {id}):\n{}",
+            files(applied)
+        ));
+    }
+    if !staged.is_empty() {
+        parts.push(format!(
+            "\nStaged, not applied (tackroom diff {id}, tackroom apply {id}):\n{}",
+            files(staged)
+        ));
+    }
+    if !report.notes.is_empty() {
+        parts.push(format!(
+            "\nKept with the run:\n{}",
+            list(report.notes.iter().map(|it| path(it)))
+        ));
+    }
+    if report.resumable {
+        parts.push(format!("\nTo carry on from here: tackroom resume {id}"));
+    }
+    if let usage @ tackroom::Usage { input: 1.., .. } = report.usage {
+        parts.push(format!(
+            "\nTokens: {} in ({} from cache), {} out.",
+            usage.input, usage.cache_read, usage.output
+        ));
+    }
+    parts.join("\n")
+}
+
+/// Nothing here is cut short, since an approval covers all of it.
+pub fn question(pending: &Pending) -> String {
+    match &pending.question {
+        Question::Approval { step, artifact, problem: None } => {
+            format!("Approve this {step}?\n{}", quoted(&outline(artifact)))
+        }
+        Question::Approval { step, artifact, problem: Some(problem) } => {
+            format!(
+                "{}\nThe edited {step} above cannot be used yet:\n{}",
+                quoted(&outline(artifact)),
+                quoted(problem)
+            )
+        }
+        Question::Question { question } => {
+            format!("{} asks:\n{}", line(&pending.stream, 200), quoted(question))
+        }
+        Question::Call { tool, arguments, reason, .. } => {
+            format!(
+                "Allow this call to {tool}?\n{}\nYou are asked because:\n{}",
+                quoted(&format!("{arguments:#}")),
+                quoted(reason)
+            )
+        }
+        Question::Unknown { tool, arguments, .. } => format!(
+            "This call to {tool} was cut off, and may or may not have taken effect. Make it again?\n{}",
+            quoted(&format!("{arguments:#}"))
+        ),
+        Question::Apply { files } => {
+            let files = files.iter().map(|(file, why)| format!("{}: {why}", path(file)));
+            format!(
+                "Apply the changes? These need your approval:\n{}",
+                quoted(&files.collect::<Vec<_>>().join("\n"))
+            )
+        }
+        Question::Conflict { files } => format!(
+            "Nothing was applied, as you have changed these since the run did:\n{}\nPut them back and approve, or take the other files with `tackroom apply RUN PATH...`.",
+            list(files.iter().map(|it| path(it)))
+        ),
+    }
+}
+
+fn how_to_answer(question: &Question, run: &str) -> String {
+    match question {
+        Question::Question { .. } => format!("  tackroom answer {run} TEXT"),
+        _ => format!("  tackroom approve {run}\n  tackroom reject {run} --reason TEXT"),
+    }
+}
+
+pub fn files<'a>(changes: impl IntoIterator<Item = &'a FileChange>) -> String {
+    list(changes.into_iter().map(|it| format!("{:<7} {}", it.change, path(&it.path))))
+}
+
+fn list(items: impl Iterator<Item = String>) -> String {
+    let mut lines: Vec<_> = items.map(|item| format!("  {item}")).collect();
+    if lines.len() > MOST_FILES {
+        let more = lines.split_off(MOST_FILES).len();
+        lines.push(format!("  and {more} more"));
+    }
+    lines.join("\n")
+}
+
+fn path(path: &Path) -> String {
+    super::terminal::safe(&path.to_string_lossy()).replace('\n', "\\n")
+}
+
+/// JSON as an indented outline, without what is empty.
+pub fn outline(value: &Value) -> String {
+    let indent = |text: String| text.replace('\n', "\n  ");
+    let is_empty = |value: &Value| value.is_null() || value.as_array().is_some_and(Vec::is_empty);
+    let lines: Vec<String> = match value {
+        Value::Array(items) => {
+            items.iter().map(|item| format!("- {}", indent(outline(item)))).collect()
+        }
+        Value::Object(entries) => {
+            let mut entries: Vec<_> =
+                entries.iter().filter(|(_, value)| !is_empty(value)).collect();
+            entries.sort_by_key(|(key, _)| (*key != "id", *key != "summary", *key != "goal"));
+            let entry = |(key, value): (&String, &Value)| {
+                let gap = if value.is_array() || value.is_object() { "\n  " } else { " " };
+                format!("{}:{gap}{}", key.replace('_', " "), indent(outline(value)))
+            };
+            entries.into_iter().map(entry).collect()
+        }
+        scalar => return plain(scalar).trim_end().into(),
+    };
+    lines.join("\n")
+}

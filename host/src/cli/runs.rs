@@ -1,0 +1,146 @@
+//! The commands that start, answer and read runs.
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+use tackroom::{Answer, FileChange, ModelChoice, Report, RunRequest, Status};
+
+use super::arguments::{RunArguments, Which};
+use super::call::read_json;
+use super::terminal::{line, quoted, safe};
+use super::{App, Exit, render, timeline, usage};
+
+impl From<Status> for Exit {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Done => Self::Done,
+            Status::Waiting => Self::Waiting,
+            Status::Failed | Status::Running => Self::Failed,
+        }
+    }
+}
+
+impl App {
+    pub async fn start(&self, arguments: RunArguments) -> Result<Exit> {
+        let RunArguments {
+            goal,
+            workspace,
+            model,
+            base_url,
+            approve_plan,
+            workflow,
+            input,
+            continues,
+            no_apply,
+        } = arguments;
+        let input = input.map(|input| read_json(&input)).transpose()?.unwrap_or_default();
+        let given = |value: Option<String>| value.filter(|value| !value.is_empty());
+        let model = ModelChoice { model: given(model), base_url: given(base_url) };
+        let request = RunRequest {
+            goal,
+            input,
+            workspace,
+            workflow,
+            model,
+            approve_plan,
+            no_apply,
+            continues,
+        };
+        self.attend(self.host.runs().start(request).await?).await
+    }
+
+    /// Stays with a run for as long as the person does, then says where it stands.
+    pub async fn attend(&self, report: Report) -> Result<Exit> {
+        let report = self.settle(report).await?;
+        // A caller that reads only stderr must still learn what went wrong.
+        if let (Some(error), true) =
+            (&report.error, self.terminal.json || !std::io::stdout().is_terminal())
+        {
+            self.terminal.say(&format!("error: {}", line(error, 1000)));
+        }
+        self.terminal.result(&report, || render::report(&report))?;
+        Ok(report.run.status.into())
+    }
+
+    pub async fn approve(&self, which: Which, edited: Option<PathBuf>) -> Result<Exit> {
+        let edited = edited.map(|file| read_json(&format!("@{}", file.display()))).transpose()?;
+        self.answer(which, edited.map_or(Answer::Approve, Answer::Edit)).await
+    }
+
+    pub async fn answer(&self, Which { run, item }: Which, answer: Answer) -> Result<Exit> {
+        let report = self.host.runs().report(&run)?;
+        let id = &report.run.id;
+        if report.waiting.is_empty() {
+            return Err(usage(format!("run {id} is {}, and waits for nothing", report.run.status)));
+        }
+        let mut chosen = (1..)
+            .zip(&report.waiting)
+            .filter(|(number, _)| item.is_none_or(|item| item == *number));
+        let Some((_, pending)) = chosen.find(|(_, pending)| pending.question.takes(&answer)) else {
+            return Err(usage(format!(
+                "run {id} waits for something else. `tackroom show {id}` says what"
+            )));
+        };
+        self.attend(self.host.runs().answer(id, pending, answer).await?).await
+    }
+
+    pub fn list_runs(&self, limit: u32) -> Result<Exit> {
+        let runs = self.host.runs().list(limit)?;
+        self.terminal.result(&runs, || {
+            let rows = runs.iter().map(|run| {
+                let status =
+                    if run.interrupted { "interrupted".into() } else { run.status.to_string() };
+                let created = run.created.to_zoned_datetime(jiff::tz::TimeZone::system());
+                format!(
+                    "{}  {}  {status:<11}  {}\n",
+                    run.id,
+                    created.strftime("%F %R"),
+                    line(&run.goal, 70)
+                )
+            });
+            if runs.is_empty() {
+                "No runs yet. Start one with: tackroom run GOAL".into()
+            } else {
+                rows.collect()
+            }
+        })
+    }
+
+    pub fn show(&self, run: &str) -> Result<Exit> {
+        let report = self.host.runs().report(run)?;
+        let events = self.host.runs().events(&report.run.id)?;
+        let mut value = serde_json::to_value(&report)?;
+        if self.terminal.json {
+            value["events"] = serde_json::to_value(&events)?;
+        }
+        self.terminal.result(&value, || {
+            let place = safe(&report.workspace.to_string_lossy());
+            format!(
+                "Goal, in {place}:\n{}\n\n{}\n{}",
+                quoted(&report.run.goal),
+                timeline::timeline(&events),
+                render::report(&report)
+            )
+        })
+    }
+
+    pub fn diff(&self, run: &str) -> Result<Exit> {
+        let patch = self.host.runs().diff(run)?;
+        // A patch must reach a file or a pipe byte for byte.
+        if !self.terminal.json && !std::io::stdout().is_terminal() {
+            std::io::stdout().write_all(&patch)?;
+            return Ok(Exit::Done);
+        }
+        let text = String::from_utf8_lossy(&patch);
+        self.terminal.result(&json!({ "patch": text }), || safe(&text))
+    }
+
+    pub fn delivered(&self, verb: &str, changes: Vec<FileChange>) -> Result<Exit> {
+        self.terminal.result(&json!({ "changes": changes }), || match changes.is_empty() {
+            true => "There was nothing to do.".into(),
+            false => format!("{verb}:\n{}", render::files(&changes)),
+        })
+    }
+}

@@ -1,0 +1,79 @@
+//! Printing. Text from skills and models passes through [`safe`], [`line`] or [`quoted`] first.
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::Result;
+use serde::Serialize;
+use tackroom::is_invisible;
+
+use super::Exit;
+
+#[derive(Clone, Copy)]
+pub struct Terminal {
+    pub json: bool,
+    /// A person is there to answer.
+    pub interactive: bool,
+}
+
+impl Terminal {
+    pub fn new(json: bool) -> Self {
+        Self { json, interactive: !json && io::stdin().is_terminal() && io::stderr().is_terminal() }
+    }
+
+    /// The command's result on stdout: `value` under `--json`, and otherwise `text`.
+    pub fn result(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<Exit> {
+        let text = if self.json { json(value)? } else { text() };
+        let end = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+        write!(io::stdout().lock(), "{text}{end}")?;
+        Ok(Exit::Done)
+    }
+
+    /// Anything that is not the result, on stderr.
+    pub fn say(self, text: &str) {
+        _ = writeln!(io::stderr().lock(), "{text}");
+    }
+}
+
+/// JSON escapes only some control characters by itself.
+pub fn json(value: &impl Serialize) -> Result<String> {
+    let escape =
+        |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
+    Ok(replace_dangerous(&serde_json::to_string_pretty(value)?, escape))
+}
+
+/// `text`, with anything that a terminal would obey, or would not show, spelt out.
+pub fn safe(text: &str) -> String {
+    replace_dangerous(text, |c| c.escape_default().collect())
+}
+
+fn replace_dangerous(text: &str, spell: impl Fn(char) -> String) -> String {
+    let mut out = String::with_capacity(text.len());
+    for (at, c) in text.char_indices() {
+        // The joiners are part of ordinary writing in several scripts, and of emoji.
+        let ordinary =
+            matches!(c, '\n' | '\t' | '\u{200c}' | '\u{200d}') || text[at..].starts_with("\r\n");
+        match !ordinary && (c.is_control() || is_invisible(c)) {
+            true => out += &spell(c),
+            false => out.push(c),
+        }
+    }
+    out
+}
+
+/// `text` on one line of at most about `bytes`.
+pub fn line(text: &str, bytes: usize) -> String {
+    let start = &text[..text.floor_char_boundary(bytes)];
+    let joined = start.split_whitespace().collect::<Vec<_>>().join(" ");
+    safe(&joined) + if start.len() < text.len() { "…" } else { "" }
+}
+
+/// `text` behind a margin that it cannot leave, so that it never passes for Tackroom's own words.
+/// It is wrapped here, since a terminal's own wrapping would start a line with no margin.
+pub fn quoted(text: &str) -> String {
+    let width = console::Term::stderr()
+        .size_checked()
+        .map_or(usize::MAX, |(_, columns)| usize::from(columns).max(24) - 1);
+    let options = textwrap::Options::new(width).initial_indent("  │ ").subsequent_indent("  │ ");
+    let text = safe(text.trim_end()).replace("\r\n", "\n").replace('\t', "    ");
+    textwrap::fill(&text, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
+}

@@ -1,0 +1,147 @@
+//! Runs a phase in a fresh context, answering its requests within the agent's limits.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::conversation::Conversations;
+use super::{Door, SUBMIT, StepOutcome, Stop, Stream, Toolbox};
+use crate::gates::Gates;
+use crate::model::Model;
+use crate::sandbox::{Brief, Limits, PhaseRequest, ToolOutcome};
+use crate::skills::{Registry, Skill};
+use crate::store::Digest;
+use crate::text::excerpt;
+use crate::workspace::Stage;
+
+/// Tool calls allowed for each turn of the limit, taken over the whole context.
+const CALLS_PER_TURN: u32 = 25;
+
+pub struct Agent<'a> {
+    pub registry: &'a Registry,
+    pub phase: &'a Arc<Skill>,
+    pub model: &'a Model,
+    pub instructions: &'a str,
+    /// With `submit` among them.
+    pub tools: Toolbox,
+    pub gates: &'a Gates,
+    pub limits: &'a Limits,
+    pub max_turns: u32,
+    pub max_repairs: u32,
+}
+
+impl Agent<'_> {
+    /// The output is an artifact that `submit` accepts. File changes are left on `stage`.
+    pub async fn run(
+        &self,
+        input: &Map<String, Value>,
+        stream: &mut Stream,
+        stage: &mut Stage,
+    ) -> Result<StepOutcome, Stop> {
+        let mut result = self.attempt(input, stream, stage).await;
+        if matches!(result, Err(Stop::Diverged)) {
+            // With no past left, it cannot stray again.
+            stream.restart()?;
+            stage.discard();
+            result = self.attempt(input, stream, stage).await;
+        }
+        Ok(match result? {
+            Ok(artifact) => StepOutcome::done(artifact),
+            Err(why) => StepOutcome::failed(format!(
+                "The phase `{}` {}",
+                self.phase.name,
+                excerpt(&why, 20_000)
+            )),
+        })
+    }
+
+    async fn attempt(
+        &self,
+        input: &Map<String, Value>,
+        stream: &Stream,
+        stage: &mut Stage,
+    ) -> Result<Result<Value, String>, Stop> {
+        let program = self.registry.program(self.phase, self.limits).await?;
+        let brief =
+            Brief { instructions: self.instructions.into(), input: serde_json::to_string(input)? };
+        let seed =
+            Digest::of(format!("{} {}", stream.run().unwrap_or_default(), stream.name).as_bytes());
+        let mut phase = self
+            .registry
+            .sandbox
+            .start_phase(program, brief, self.limits, (seed.0, stream.began))
+            .await;
+
+        let door = Door { tools: &self.tools, gates: self.gates, stream };
+        let mut conversations = Conversations::new(self.model, stream);
+        let (mut turns, mut calls_made, mut repairs) = (0, 0, 0);
+        loop {
+            let effect = turns + calls_made;
+            match phase.next().await {
+                PhaseRequest::Open { instructions } => {
+                    conversations.open(instructions, &self.tools)
+                }
+                PhaseRequest::Send { .. } if turns == self.max_turns => {
+                    return Ok(Err(format!(
+                        "used all {turns} of its turns (max_turns) without submitting a result"
+                    )));
+                }
+                PhaseRequest::Send { conversation, messages, reply } => {
+                    _ = reply.send(conversations.send(effect, conversation, messages).await?);
+                    turns += 1;
+                }
+                PhaseRequest::Calls { calls, outcomes } => {
+                    let most = self.max_turns.saturating_mul(CALLS_PER_TURN);
+                    calls_made = calls_made.saturating_add(calls.len() as u32);
+                    if calls_made > most {
+                        return Ok(Err(format!(
+                            "made more than {most} tool calls ({CALLS_PER_TURN} times max_turns)"
+                        )));
+                    }
+                    let (ids, requests): (Vec<_>, _) =
+                        calls.into_iter().map(|it| (it.id, (it.name, parse(it.arguments)))).unzip();
+                    let mut answers = Vec::new();
+                    for (id, called) in
+                        ids.into_iter().zip(door.call_all(effect, requests, stage).await?)
+                    {
+                        let answer =
+                            ToolOutcome { id, ok: called.outcome.ok, text: called.outcome.text() };
+                        repairs += u32::from(called.tool == SUBMIT && !answer.ok);
+                        if repairs > self.max_repairs {
+                            return Ok(Err(format!(
+                                "submitted {repairs} invalid results (max_repairs). The last: {}",
+                                answer.text
+                            )));
+                        }
+                        conversations.expect(called.effect, &answer);
+                        answers.push(answer);
+                    }
+                    _ = outcomes.send(answers);
+                }
+                PhaseRequest::Done(returned) => {
+                    return Ok(returned.and_then(|artifact| self.accept(artifact)));
+                }
+            }
+        }
+    }
+
+    /// A phase need not have called `submit`, or may return something else than it submitted.
+    fn accept(&self, artifact: String) -> Result<Value, String> {
+        if artifact.len() > self.limits.result_bytes() {
+            return Err(format!(
+                "returned more than {} MiB (limits.result_mib)",
+                self.limits.result_mib
+            ));
+        }
+        let artifact = parse(artifact);
+        self.tools[SUBMIT]
+            .check(&artifact)
+            .map_err(|problems| format!("returned an invalid result: {problems}"))?;
+        Ok(artifact)
+    }
+}
+
+/// What is not JSON goes on as a string, for validation to put back.
+fn parse(json: String) -> Value {
+    serde_json::from_str(&json).unwrap_or(Value::String(json))
+}

@@ -1,0 +1,245 @@
+//! A component's function as a tool.
+
+use std::sync::{Arc, OnceLock};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use serde_json::Value;
+use wasmtime::component::Val;
+
+use super::tool::{Invocation, Performed};
+use super::{Answer, Outcome, Question, Tool, Toolbox};
+use crate::sandbox::{Export, HostRule, NetworkRefusal, Policy, Refusal, ToolCall};
+use crate::skills::{self, Function, Registry, Shape, Skill, StateFolder, Surroundings};
+use crate::text::json_size;
+use crate::validation::Schema;
+use crate::workspace::{Layer, View};
+
+/// The tools of `skills`, as called in `around`.
+pub fn toolbox<'a>(
+    registry: &Arc<Registry>,
+    skills: impl IntoIterator<Item = &'a Arc<Skill>>,
+    around: &Arc<Surroundings>,
+) -> Toolbox {
+    let mut tools = Toolbox::new();
+    for skill in skills {
+        for (index, function) in skill.description.functions.iter().enumerate() {
+            let tool = ComponentTool {
+                registry: registry.clone(),
+                skill: skill.clone(),
+                around: around.clone(),
+                schema: Schema::new(function.schema.clone()),
+                index,
+                export: OnceLock::new(),
+                policy: Mutex::new(None),
+            };
+            tools.insert(skill.tool_name(function), Arc::new(tool));
+        }
+    }
+    tools
+}
+
+/// The store's revision, and whether the user has vouched for the call.
+type PolicyKey = (u64, bool);
+
+struct ComponentTool {
+    registry: Arc<Registry>,
+    skill: Arc<Skill>,
+    index: usize,
+    around: Arc<Surroundings>,
+    schema: Schema,
+    export: OnceLock<Export>,
+    policy: Mutex<Option<(PolicyKey, Arc<Policy>)>>,
+}
+
+#[async_trait]
+impl Tool for ComponentTool {
+    fn description(&self) -> &str {
+        &self.function().description
+    }
+
+    fn parameters(&self) -> &Schema {
+        &self.schema
+    }
+
+    fn check(&self, arguments: &Value) -> Result<(), String> {
+        let limits = &self.around.limits;
+        if json_size(arguments) > limits.result_bytes() {
+            return Err(format!(
+                "they are larger than {} MiB (limits.result_mib)",
+                limits.result_mib
+            ));
+        }
+        self.schema.check(arguments)
+    }
+
+    fn only_reads(&self) -> bool {
+        self.function().read_only
+    }
+
+    fn may_send(&self, call: &Invocation) -> Result<bool> {
+        let sends = |rules: &[HostRule]| rules.iter().any(|rule| !rule.only_reads());
+        Ok(!self.only_reads()
+            && (sends(&permits(call))
+                || (call.vouched_for && sends(&self.policy(call)?.hosts.granted))))
+    }
+
+    async fn perform(&self, call: &Invocation<'_>) -> Result<Performed> {
+        let failed = |why: String| Ok(Performed::Done(Outcome::failure(why), Layer::default()));
+        let function = self.function();
+        let Some(arguments) = skills::from_json(&function.parameters, call.arguments) else {
+            return failed("The arguments do not fit the function's types.".into());
+        };
+        let program = match self.registry.program(&self.skill, &self.around.limits).await {
+            Ok(program) => program,
+            Err(error) => return failed(format!("{error:#}")),
+        };
+        let find = || {
+            program
+                .export(function.interface.as_deref(), &function.export)
+                .expect("it was described")
+        };
+        let policy = self.policy(call)?;
+        let state = match &policy.state {
+            Some(folder) => Some(StateFolder::lock(folder).await?),
+            None => None,
+        };
+
+        let run = (self.registry.sandbox)
+            .call(ToolCall {
+                program,
+                export: self.export.get_or_init(find),
+                arguments,
+                has_result: function.result.is_some(),
+                policy: &policy,
+                permits: permits(call),
+                stage: call.stage.clone(),
+                since: call.since,
+            })
+            .await;
+        // A call that has sent something cannot be made afresh, so it only hears of the refusal.
+        if call.can_ask
+            && !run.sent
+            && let Some(question) = self.question(&run.refusals, call)
+        {
+            return Ok(Performed::Needs(question));
+        }
+
+        let mut outcome = self.outcome(run.result);
+        let changes = match outcome.ok {
+            true => self.settle(run.files, state).unwrap_or_else(|error| {
+                outcome = Outcome::failure(format!("Its files could not be kept: {error:#}"));
+                Layer::default()
+            }),
+            false => {
+                outcome.notes.extend(
+                    run.files
+                        .has_changes()
+                        .then(|| "The call failed, so its file changes were dropped.".into()),
+                );
+                Layer::default()
+            }
+        };
+        let explain =
+            |refusal| skills::explain(refusal, &self.skill, function, &self.around.workspace);
+        outcome.notes.extend(run.refusals.iter().map(explain));
+        outcome.notes.dedup();
+        Ok(Performed::Done(outcome, changes))
+    }
+}
+
+impl ComponentTool {
+    fn function(&self) -> &Function {
+        &self.skill.description.functions[self.index]
+    }
+
+    /// Worked out again after any change to the store, so a revoked grant is gone by the next call.
+    fn policy(&self, call: &Invocation) -> Result<Arc<Policy>> {
+        let key = (self.registry.store.revision()?, call.vouched_for);
+        let mut cached = self.policy.lock();
+        if let Some((_, policy)) = cached.as_ref().filter(|(known, _)| *known == key) {
+            return Ok(policy.clone());
+        }
+        let policy = self.registry.policy(
+            &self.skill,
+            self.only_reads(),
+            !call.vouched_for,
+            &self.around,
+        )?;
+        Ok(cached.insert((key, policy.into())).1.clone())
+    }
+
+    /// What a person could approve that would let a refused request through.
+    fn question(&self, refusals: &[Refusal], call: &Invocation) -> Option<Question> {
+        let (permit, reason) = refusals.iter().find_map(|refusal| match refusal {
+            // A bare component has requested nothing, so it cannot prompt the user for more.
+            Refusal::Network(NetworkRefusal::NotGranted { needed, request })
+                if self.skill.requests().is_some() =>
+            {
+                let place =
+                    if needed.is_local() { "on this machine or a private network" } else { "new" };
+                Some((needed, format!("it wants to {request}, and that host is {place}")))
+            }
+            Refusal::Network(NetworkRefusal::NeedsPermit { needed, request }) => {
+                Some((needed, format!("it wants to {request}, which cannot be undone")))
+            }
+            _ => None,
+        })?;
+        let tool = self.skill.tool_name(self.function());
+        Some(Question::Call {
+            tool,
+            arguments: call.arguments.clone(),
+            reason,
+            permit: Some(permit.clone()),
+        })
+    }
+
+    /// A `result` that is returned directly decides whether the call succeeded.
+    fn outcome(&self, returned: Result<Option<Val>, String>) -> Outcome {
+        let name = || self.skill.tool_name(self.function());
+        let json = |shape: Option<&Shape>, value: Option<Val>| {
+            shape.zip(value).map_or(Value::Null, |(shape, value)| skills::to_json(shape, value))
+        };
+        let outcome = match (&self.function().result, returned) {
+            (_, Err(why)) => return Outcome::failure(format!("{} {why}", name())),
+            (Some(Shape::Result(cases)), Ok(Some(Val::Result(result)))) => match result {
+                Ok(value) => Outcome::success(json(cases[0].payload.as_ref(), value.map(|it| *it))),
+                Err(error) => {
+                    Outcome::failure(json(cases[1].payload.as_ref(), error.map(|it| *it)))
+                }
+            },
+            (shape, Ok(value)) => Outcome::success(json(shape.as_ref(), value)),
+        };
+        let limits = &self.around.limits;
+        match json_size(&outcome.value) > limits.result_bytes() {
+            true => Outcome::failure(format!(
+                "{} returned more than {} MiB (limits.result_mib)",
+                name(),
+                limits.result_mib
+            )),
+            false => outcome,
+        }
+    }
+
+    /// Stores what the call wrote, and returns the part that belongs to the user.
+    fn settle(&self, files: View, state: Option<StateFolder>) -> Result<Layer> {
+        let mut changes = files.seal()?;
+        if let Some(state) = state {
+            state.take_from(&mut changes, &self.registry.store.blobs, &self.around.limits)?;
+        }
+        Ok(changes)
+    }
+}
+
+fn permits(call: &Invocation) -> Vec<HostRule> {
+    let permit = |answered: &(&Question, &Answer)| match answered {
+        (Question::Call { permit, arguments, .. }, Answer::Approve)
+            if arguments == call.arguments =>
+        {
+            permit.clone()
+        }
+        _ => None,
+    };
+    call.answers.iter().filter_map(permit).collect()
+}

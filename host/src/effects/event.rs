@@ -1,0 +1,206 @@
+//! What the journal holds. This is a stored format: see docs/architecture.md before changing it.
+
+#![expect(missing_docs, reason = "each event says what its fields are")]
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Answer, Outcome, Pending, Question};
+use crate::gates::Decision;
+use crate::model::{Said, Turn};
+use crate::workspace::Layer;
+
+/// One fact about a run. `effect` numbers a context's requests in the order that it made them.
+#[derive(Clone, Debug, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(tag = "event", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Event {
+    /// A step began, with its expressions evaluated once and for all.
+    Started {
+        kind: String,
+        began: Timestamp,
+        input: Map<String, Value>,
+        controls: Map<String, Value>,
+    },
+    /// The phase strayed from its journal, so the effects before this no longer count.
+    Restarted,
+    Replied(Replied),
+    Retried {
+        reason: String,
+        wait_ms: u64,
+    },
+    /// A call that may change something outside is about to be made.
+    Sending {
+        effect: u32,
+    },
+    Called(Arc<Called>),
+    Asked {
+        effect: u32,
+        question: Question,
+    },
+    Answered {
+        effect: u32,
+        question: Question,
+        answer: Answer,
+    },
+    /// A branch began, from the files as they were at this point of the stream.
+    Forked {
+        branch: String,
+    },
+    /// A branch changed a file that another had changed first, and will run again.
+    Collided {
+        branch: String,
+        path: PathBuf,
+    },
+    Joined {
+        branch: String,
+        outcome: StepOutcome,
+        changes: Layer,
+    },
+    /// Text was added to a file that is kept with the run.
+    Noted {
+        file: String,
+        text: String,
+    },
+    /// A step ended, and is never run again.
+    Finished {
+        outcome: StepOutcome,
+        changes: Layer,
+        then: Move,
+    },
+    /// These changes are about to go into the real folders.
+    Applying {
+        changes: Layer,
+        undo: bool,
+    },
+    Applied,
+    Resumed,
+    Stopped(Stopped),
+}
+
+/// One exchange with a model. It holds only what was new.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Replied {
+    pub effect: u32,
+    pub conversation: usize,
+    pub model: String,
+    /// The system prompt, with a conversation's first exchange.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<String>,
+    pub sent: Vec<Sent>,
+    pub turn: Turn,
+    pub millis: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Sent {
+    /// The outcome of an earlier effect, unchanged, as the answer to the call `id`.
+    OutcomeOf {
+        effect: u32,
+        id: String,
+    },
+    Said(Said),
+}
+
+/// One tool call, with the file changes that it made.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Called {
+    pub effect: u32,
+    pub tool: String,
+    pub arguments: Value,
+    /// `None` when the call was invalid, and so never reached the gates.
+    pub decision: Option<Decision>,
+    pub outcome: Outcome,
+    #[serde(default, skip_serializing_if = "Layer::is_empty")]
+    pub changes: Layer,
+    pub micros: u64,
+}
+
+/// How a step, branch or workflow ended. A failure may have an output too.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct StepOutcome {
+    pub output: Value,
+    pub error: Option<String>,
+}
+
+impl StepOutcome {
+    pub(crate) fn done(output: Value) -> Self {
+        Self { output, error: None }
+    }
+
+    pub(crate) fn failed(error: impl Into<String>) -> Self {
+        Self { output: Value::Null, error: Some(error.into()) }
+    }
+}
+
+/// The transition that was taken.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Move {
+    pub to: Next,
+    pub reason: Option<String>,
+    /// The workflow's file changes so far were dropped.
+    pub discard: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Next {
+    Step(String),
+    Done(Value),
+    Failed,
+}
+
+/// Where a run stands.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::EnumString,
+    strum::Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Status {
+    #[default]
+    Running,
+    Waiting,
+    Done,
+    Failed,
+}
+
+/// The state in which a process left a run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Stopped {
+    pub status: Status,
+    pub outcome: StepOutcome,
+    /// The cause lay outside the workflow, so `resume` may get further.
+    pub resumable: bool,
+    pub waiting: Vec<Pending>,
+    /// The run layer.
+    pub changes: Layer,
+    /// The last output of each top-level step.
+    pub outputs: Map<String, Value>,
+}
+
+impl Event {
+    pub(super) fn effect(&self) -> Option<u32> {
+        match self {
+            Self::Replied(Replied { effect, .. })
+            | Self::Sending { effect }
+            | Self::Asked { effect, .. }
+            | Self::Answered { effect, .. } => Some(*effect),
+            Self::Called(called) => Some(called.effect),
+            _ => None,
+        }
+    }
+}

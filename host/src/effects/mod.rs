@@ -1,0 +1,36 @@
+//! The one door: every effect is validated, gated, performed and journaled here.
+
+mod agent;
+mod component;
+mod conversation;
+mod door;
+mod event;
+mod host_tools;
+mod journal;
+mod question;
+mod tool;
+
+pub use agent::Agent;
+pub use component::toolbox;
+pub use door::Door;
+pub use event::{Called, Event, Move, Next, Replied, Sent, Status, StepOutcome, Stopped};
+pub use host_tools::{ASK_USER, AskUser, SUBMIT, Submit};
+pub use journal::{Journal, Notice, Observer, Record, Stream};
+pub use question::{Answer, Pending, Question};
+pub use tool::{Outcome, Tool, Toolbox};
+
+/// Why work stopped short of an outcome. The journal holds all that is needed to go on.
+pub enum Stop {
+    /// Nothing can advance until a person answers.
+    Waiting(Vec<Pending>),
+    /// A phase did not make the request that its journal holds.
+    Diverged,
+    /// Trouble that no workflow can route around, such as a dead model server or a full disk.
+    Fatal(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Fatal(error.into())
+    }
+}

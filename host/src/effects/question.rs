@@ -1,0 +1,65 @@
+//! What a run can wait for.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::sandbox::HostRule;
+
+/// Something that only a person can settle.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[expect(missing_docs, reason = "the variants say what their fields are")]
+pub enum Question {
+    /// Whether a step's artifact is acceptable. `problem` says why an edit of it was not.
+    Approval { step: String, artifact: Value, problem: Option<String> },
+    /// A question that is answered in words.
+    Question { question: String },
+    /// Whether this one call may be made. `permit` is network access that it would have.
+    Call { tool: String, arguments: Value, reason: String, permit: Option<HostRule> },
+    /// Whether to repeat a call that was cut off, and may or may not have taken effect.
+    Unknown { tool: String, arguments: Value, tries: usize },
+    /// Whether these files may be changed, each with the reason for asking.
+    Apply { files: Vec<(PathBuf, String)> },
+    /// The user has changed these files since the run did. Approving looks again.
+    Conflict { files: Vec<PathBuf> },
+}
+
+/// What a person said.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    /// Yes.
+    Approve,
+    /// Yes, with the artifact changed to this.
+    Edit(Value),
+    /// No, for this reason.
+    Reject(String),
+    /// The answer to a question.
+    Text(String),
+}
+
+impl Question {
+    /// Whether `answer` is the kind that this question takes. Anything can be rejected.
+    pub fn takes(&self, answer: &Answer) -> bool {
+        match answer {
+            Answer::Reject(_) => true,
+            Answer::Approve => !matches!(self, Self::Question { .. }),
+            Answer::Edit(_) => matches!(self, Self::Approval { .. }),
+            Answer::Text(_) => matches!(self, Self::Question { .. }),
+        }
+    }
+}
+
+/// A question, and the effect that its answer is bound to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pending {
+    /// The context that waits.
+    pub stream: String,
+    /// Its effect that waits.
+    pub effect: u32,
+    /// What it wants to know.
+    #[serde(flatten)]
+    pub question: Question,
+}

@@ -1,0 +1,95 @@
+//! What stands behind the door.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Answer, Question};
+use crate::text::{excerpt, plain};
+use crate::validation::Schema;
+use crate::workspace::{Layer, Stage};
+
+/// The most of one result that a model is shown.
+const SHOWN_BYTES: usize = 64_000;
+
+pub type Toolbox = BTreeMap<String, Arc<dyn Tool>>;
+
+#[async_trait]
+pub trait Tool: Send + Sync {
+    fn description(&self) -> &str;
+
+    fn parameters(&self) -> &Schema;
+
+    /// The error says what to repair.
+    fn check(&self, arguments: &Value) -> Result<(), String> {
+        self.parameters().check(arguments)
+    }
+
+    /// Whether its calls may overlap their neighbours in a batch.
+    fn only_reads(&self) -> bool {
+        false
+    }
+
+    /// Whether this call could change something outside, and so must happen at most once.
+    fn may_send(&self, _: &Invocation) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// An error is the host's own trouble. A failure of the tool is an outcome.
+    async fn perform(&self, call: &Invocation<'_>) -> Result<Performed>;
+}
+
+pub struct Invocation<'a> {
+    pub arguments: &'a Value,
+    pub stage: &'a Stage,
+    /// When the work that this call belongs to began.
+    pub since: SystemTime,
+    /// What people have said about this very call.
+    pub answers: Vec<(&'a Question, &'a Answer)>,
+    /// The call can wait for a person.
+    pub can_ask: bool,
+    /// The user made or approved the call, or has allowed the tool for good.
+    pub vouched_for: bool,
+}
+
+pub enum Performed {
+    Done(Outcome, Layer),
+    /// Nothing has happened. Once this is answered, the call is made afresh.
+    Needs(Question),
+}
+
+/// What came of a call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    /// Whether it succeeded. If not, it changed no file.
+    pub ok: bool,
+    /// The result, or the error.
+    pub value: Value,
+    /// What the host has to add, such as refusals that the skill may have hidden.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+impl Outcome {
+    pub(crate) fn success(value: impl Into<Value>) -> Self {
+        Self { ok: true, value: value.into(), notes: Vec::new() }
+    }
+
+    pub(crate) fn failure(error: impl Into<Value>) -> Self {
+        Self { ok: false, ..Self::success(error) }
+    }
+
+    /// As a model is shown it.
+    pub fn text(&self) -> String {
+        let value = plain(&self.value);
+        let value = if value.is_empty() || self.value.is_null() { "(no output)" } else { &value };
+        let prefix = if self.ok { "" } else { "Error: " };
+        let notes: String = self.notes.iter().map(|note| format!("\n[host] {note}")).collect();
+        format!("{prefix}{}{notes}", excerpt(value, SHOWN_BYTES))
+    }
+}

@@ -1,0 +1,63 @@
+//! Tackroom runs AI-agent work out of WebAssembly components that it does not have to trust.
+//!
+//! Open a [`Host`]. From there, [`Host::skills`] installs skills and grants them capabilities,
+//! [`Host::session`] calls their tools, and [`Host::runs`] runs workflows.
+//!
+//! ```no_run
+//! use tackroom::{Host, Options};
+//!
+//! fn main() -> anyhow::Result<()> {
+//!     tackroom::serve_compile_request();
+//!     let host = Host::open(Options::default())?;
+//!     let session = host.session(".".as_ref(), host.settings(".".as_ref())?)?;
+//!     let call = session.call("files_list", serde_json::json!({}));
+//!     println!("{:?}", tackroom::runtime().build()?.block_on(call)?.outcome());
+//!     Ok(())
+//! }
+//! ```
+
+#![warn(missing_docs)]
+
+mod effects;
+mod error;
+mod expression;
+mod gates;
+mod host;
+mod model;
+mod sandbox;
+mod session;
+mod settings;
+mod skills;
+mod store;
+mod text;
+mod validation;
+mod workflow;
+mod workspace;
+
+pub use effects::{
+    Answer, Called, Event, Move, Next, Notice, Observer, Outcome, Pending, Question, Record,
+    Replied, Sent, Status, StepOutcome, Stopped,
+};
+pub use error::UsageError;
+pub use gates::{Decision, Gates, Verdict};
+pub use host::{Host, Options};
+pub use model::{ModelChoice, Part, Said, Turn, Usage};
+pub use sandbox::{HostRule, Lifetime, Limits, Seconds, serve_compile_request};
+pub use session::{CallReport, Session};
+pub use settings::{AgentSettings, Settings};
+pub use skills::{
+    Description, Function, Grant, Manifest, Proposal, Registry, Requests, Secret, SecretSource,
+    Secrets, Skill,
+};
+pub use store::Digest;
+pub use text::{excerpt, is_invisible, plain, read_document, shell_word};
+pub use workflow::{FileChange, Report, RunRequest, RunSummary, Runs};
+pub use workspace::{Globs, Layer, real_folder};
+
+/// A Tokio runtime on which guests that spin cannot starve other work.
+pub fn runtime() -> tokio::runtime::Builder {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    // A guest yields once a millisecond. By default Tokio would look for I/O only every 61st time.
+    builder.enable_all().event_interval(1).global_queue_interval(1);
+    builder
+}

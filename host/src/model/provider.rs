@@ -1,0 +1,179 @@
+//! Which server a model name means, and how each provider wants to be addressed.
+
+use std::fmt;
+
+use anyhow::Result;
+use genai::adapter::AdapterKind;
+use genai::chat::{ChatOptions, ReasoningEffort};
+use genai::resolver::AuthData;
+use genai::{Headers, ModelIden, ServiceTarget};
+use serde::{Deserialize, Serialize};
+use url::{Host, Url};
+
+use crate::error::{suggest, usage};
+
+struct Provider {
+    name: &'static str,
+    adapter: AdapterKind,
+    url: Option<&'static str>,
+    /// Where its API is on a server that is given with no path.
+    path: &'static str,
+    key_variable: &'static str,
+    needs_key: bool,
+}
+
+#[rustfmt::skip]
+const PROVIDERS: [Provider; 6] = {
+    use AdapterKind::*;
+    [
+        Provider { name: "anthropic", adapter: Anthropic, url: Some("https://api.anthropic.com"), path: "/v1/", key_variable: "ANTHROPIC_API_KEY", needs_key: true },
+        Provider { name: "openai", adapter: OpenAIResp, url: Some("https://api.openai.com"), path: "/v1/", key_variable: "OPENAI_API_KEY", needs_key: true },
+        Provider { name: "gemini", adapter: Gemini, url: Some("https://generativelanguage.googleapis.com"), path: "/v1beta/", key_variable: "GEMINI_API_KEY", needs_key: true },
+        Provider { name: "deepseek", adapter: DeepSeek, url: Some("https://api.deepseek.com"), path: "/v1/", key_variable: "DEEPSEEK_API_KEY", needs_key: true },
+        Provider { name: "ollama", adapter: Ollama, url: Some("http://localhost:11434"), path: "/", key_variable: "OLLAMA_API_KEY", needs_key: false },
+        Provider { name: "compatible", adapter: OpenAI, url: None, path: "/v1/", key_variable: "TACKROOM_API_KEY", needs_key: false },
+    ]
+};
+
+/// A model as flags or settings give it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ModelChoice {
+    /// `PROVIDER/NAME`.
+    pub model: Option<String>,
+    /// Where the provider's API is, if not in its usual place.
+    pub base_url: Option<String>,
+}
+
+impl ModelChoice {
+    /// This choice, completed from `fallback`. An address is inherited only within a provider,
+    /// so that one provider's key never goes to another's server.
+    pub fn or(&self, fallback: &Self) -> Self {
+        let provider = |choice: &Self| Some(choice.model.as_ref()?.split('/').next()?.to_owned());
+        let same =
+            provider(self).zip(provider(fallback)).is_none_or(|(ours, theirs)| ours == theirs);
+        Self {
+            model: self.model.clone().or_else(|| fallback.model.clone()),
+            base_url: self.base_url.clone().or_else(|| fallback.base_url.clone().filter(|_| same)),
+        }
+    }
+}
+
+pub struct Endpoint {
+    provider: &'static Provider,
+    pub(super) model: String,
+    pub(super) url: Url,
+    key: Option<String>,
+}
+
+impl Endpoint {
+    /// Checks the choice, and finds its key.
+    pub fn new(choice: &ModelChoice) -> Result<Self> {
+        let names = PROVIDERS.each_ref().map(|provider| provider.name);
+        let how =
+            format!("Pass --model PROVIDER/NAME, where PROVIDER is one of {}", names.join(", "));
+        let Some(given) = &choice.model else {
+            return Err(usage!(
+                "no model is chosen. {how}; or set TACKROOM_MODEL, or `model` in tackroom.toml"
+            ));
+        };
+        let (prefix, model) =
+            given.split_once('/').filter(|(_, model)| !model.is_empty()).unwrap_or(("", ""));
+        let provider = PROVIDERS.iter().find(|provider| provider.name == prefix);
+        let provider = provider
+            .ok_or_else(|| usage!("`{given}` is not a model.{} {how}", suggest(prefix, names)))?;
+
+        let url = choice.base_url.as_deref().or(provider.url);
+        let url = url.ok_or_else(|| {
+            usage!("`{given}` needs the address of its server. Pass --base-url URL")
+        })?;
+        let parsed = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut url = parsed
+            .ok_or_else(|| usage!("the base URL `{url}` must start with https:// or http://"))?;
+        if url.password().is_some() || !url.username().is_empty() {
+            return Err(usage!(
+                "the base URL must hold no credentials. Put the key in {}",
+                provider.key_variable
+            ));
+        }
+        let path = match url.path().trim_end_matches('/') {
+            "" => provider.path.into(),
+            // That is Ollama's other API, on the same server.
+            "/v1" if provider.adapter == AdapterKind::Ollama => provider.path.into(),
+            path => format!("{path}/"),
+        };
+        url.set_path(&path);
+
+        let key = std::env::var(provider.key_variable).map(|key| key.trim().to_owned());
+        let key = key.ok().filter(|key| !key.is_empty());
+        if key.is_none() && provider.needs_key {
+            return Err(usage!("`{given}` needs a key. Set {}", provider.key_variable));
+        }
+        Ok(Self { provider, model: model.into(), url, key })
+    }
+
+    pub(super) fn adapter(&self) -> AdapterKind {
+        self.provider.adapter
+    }
+
+    pub(super) fn key_variable(&self) -> &'static str {
+        self.provider.key_variable
+    }
+
+    pub(super) fn is_local(&self) -> bool {
+        match self.url.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            _ => self.url.domain() == Some("localhost"),
+        }
+    }
+
+    pub(super) fn always_says_why_it_stopped(&self) -> bool {
+        matches!(self.adapter(), AdapterKind::OpenAIResp | AdapterKind::Gemini)
+    }
+
+    /// Servers quote the key in their complaints.
+    pub(super) fn without_key(&self, text: &str) -> String {
+        self.key.as_ref().map_or_else(|| text.into(), |key| text.replace(key, "[key]"))
+    }
+
+    pub(super) fn target(&self) -> ServiceTarget {
+        // genai has no other way to leave the key out, or to give Ollama one.
+        let by_hand = |path: &str| {
+            let mut url = self.url.join(path).expect("a relative path");
+            url.set_query(self.url.query());
+            let bearer = |key| Headers::from(("Authorization".to_owned(), format!("Bearer {key}")));
+            AuthData::RequestOverride {
+                url: url.into(),
+                headers: self.key.as_ref().map(bearer).unwrap_or_default(),
+            }
+        };
+        let auth = match self.adapter() {
+            AdapterKind::OpenAI => by_hand("chat/completions"),
+            AdapterKind::Ollama => by_hand("api/chat"),
+            _ => AuthData::Key(self.key.clone().unwrap_or_default()),
+        };
+        let endpoint = genai::resolver::Endpoint::from_owned(self.url.as_str());
+        ServiceTarget { endpoint, auth, model: ModelIden::new(self.adapter(), self.model.as_str()) }
+    }
+
+    pub(super) fn options(&self, cache_key: &str) -> ChatOptions {
+        let options = ChatOptions::default()
+            .with_capture_usage(true)
+            .with_capture_content(true)
+            .with_capture_tool_calls(true)
+            .with_capture_reasoning_content(true);
+        match self.adapter() {
+            // Without a key genai asks newer models for explicit caching, and marks nothing.
+            AdapterKind::OpenAIResp => options.with_prompt_cache_key(cache_key),
+            // A budget is not sent, and stops genai from reading `-max` in `qwen-max` as an effort.
+            AdapterKind::OpenAI => options.with_reasoning_effort(ReasoningEffort::Budget(0)),
+            _ => options,
+        }
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}/{}", self.provider.name, self.model)
+    }
+}

@@ -1,0 +1,140 @@
+//! Runs components that are not trusted. It receives policy as data, and decides none.
+
+mod cache;
+mod compiler;
+mod config;
+mod engine;
+mod filesystem;
+mod guest;
+mod limits;
+mod log;
+mod network;
+mod phase;
+mod ticker;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
+
+use anyhow::Result;
+use tokio::sync::Semaphore;
+use wasmtime::Engine;
+use wasmtime::component::{ComponentExportIndex, InstancePre, Linker, Val};
+use wasmtime_wasi::WasiCtxBuilder;
+
+pub use compiler::serve_compile_request;
+pub use engine::Lifetime;
+pub use guest::{Policy, Refusal};
+pub use limits::{Limits, Seconds};
+pub use network::{Credential, HostRule, Hosts, NetworkRefusal};
+pub use phase::{Brief, Call, Message, PHASE_INTERFACE, PhaseRequest, Reply, ToolOutcome};
+
+use crate::store::{Blobs, Digest};
+use crate::workspace::{Stage, View};
+use cache::Cache;
+use guest::Guest;
+use ticker::Ticker;
+
+pub struct Sandbox {
+    engine: Engine,
+    linker: OnceLock<Linker<Guest>>,
+    cache: Cache,
+    blobs: Blobs,
+    ticker: Ticker,
+    clients: Arc<network::Clients>,
+    /// Separate queues, so that phases can never hold the slots that their tools need.
+    tool_slots: Semaphore,
+    phase_slots: Semaphore,
+}
+
+/// A component in native code, with its imports resolved.
+pub struct Program(InstancePre<Guest>);
+
+pub struct Export(ComponentExportIndex);
+
+pub struct ToolCall<'a> {
+    pub program: &'a Program,
+    pub export: &'a Export,
+    pub arguments: Vec<Val>,
+    pub has_result: bool,
+    pub policy: &'a Arc<Policy>,
+    /// Requests that a person has approved for this call alone.
+    pub permits: Vec<HostRule>,
+    pub stage: Stage,
+    pub since: SystemTime,
+}
+
+pub struct ToolRun {
+    /// What the function returned, or why it was stopped.
+    pub result: Result<Option<Val>, String>,
+    pub refusals: Vec<Refusal>,
+    /// It made a request that may have changed something outside.
+    pub sent: bool,
+    pub files: View,
+}
+
+impl Sandbox {
+    /// `compiler` is a program that calls [`serve_compile_request`] as it starts.
+    pub fn new(home: &Path, compiler: PathBuf, lifetime: Lifetime) -> Result<Self> {
+        let engine = engine::build(lifetime)?;
+        Ok(Self {
+            linker: OnceLock::new(),
+            cache: Cache::new(home.join("cache"), compiler, &engine),
+            blobs: Blobs::new(home),
+            ticker: Ticker::start(&engine),
+            clients: Arc::default(),
+            tool_slots: Semaphore::new(engine::TOOL_SLOTS as usize),
+            phase_slots: Semaphore::new(engine::PHASE_SLOTS as usize),
+            engine,
+        })
+    }
+
+    /// Loads the component with this digest. `on_compile` is called if that will take a while.
+    pub async fn load(
+        &self,
+        digest: &Digest,
+        limits: &Limits,
+        on_compile: impl FnOnce(),
+    ) -> Result<Program> {
+        let source = self.blobs.path(digest);
+        let component =
+            self.cache.component(&self.engine, digest, &source, limits, on_compile).await?;
+        let linker = self.linker.get_or_init(|| guest::linker(&self.engine).expect("WASI links"));
+        Ok(Program(linker.instantiate_pre(&component)?))
+    }
+
+    /// Runs one function in an instance of its own.
+    pub async fn call(&self, call: ToolCall<'_>) -> ToolRun {
+        let _slot = self.tool_slots.acquire().await;
+        let _ticking = self.ticker.keep_ticking();
+        let (wasi, files) = (WasiCtxBuilder::new(), (call.stage, call.since));
+        let mut store = Guest::store(self, wasi, call.policy, call.permits, files);
+        let running = async {
+            let instance = call.program.0.instantiate_async(&mut store).await?;
+            let function =
+                instance.get_func(&mut store, call.export.0).expect("it was found before");
+            let mut result = [Val::Bool(false)];
+            let results = &mut result[..usize::from(call.has_result)];
+            function.call_async(&mut store, &call.arguments, results).await?;
+            let [result] = result;
+            Ok(call.has_result.then_some(result))
+        };
+        let seconds = call.policy.limits.call_seconds;
+        let result = match tokio::time::timeout(seconds.duration(), running).await {
+            Ok(result) => result.map_err(|error| store.data().explain(&error)),
+            Err(_) => Err(format!("ran past its time limit of {seconds} (limits.call_seconds)")),
+        };
+        store.into_data().finish(result)
+    }
+}
+
+impl Program {
+    pub fn export(&self, interface: Option<&str>, function: &str) -> Option<Export> {
+        let component = self.0.component();
+        let parent = match interface {
+            Some(name) => Some(component.get_export_index(None, name)?),
+            None => None,
+        };
+        component.get_export_index(parent.as_ref(), function).map(Export)
+    }
+}

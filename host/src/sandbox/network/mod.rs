@@ -1,0 +1,54 @@
+//! Outgoing HTTP, the only way from a guest to the network.
+
+mod address;
+mod broker;
+mod clients;
+mod credential;
+mod rule;
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+pub use broker::Broker;
+pub use clients::Clients;
+pub use credential::Credential;
+pub use rule::HostRule;
+
+/// Where a guest may send requests.
+#[derive(Default)]
+pub struct Hosts {
+    /// `None` for a bare component, which gets whatever the user grants.
+    pub requested: Option<Vec<HostRule>>,
+    pub granted: Vec<HostRule>,
+    /// Methods other than GET and HEAD need a permit, even where they are granted.
+    pub sending_needs_permit: bool,
+    pub credentials: Vec<Credential>,
+    /// Names that resolve without DNS.
+    pub resolve: BTreeMap<String, IpAddr>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum NetworkRefusal {
+    /// `needed` is the rule that would allow the request.
+    NotRequested {
+        needed: HostRule,
+    },
+    NotGranted {
+        needed: HostRule,
+        request: String,
+    },
+    NeedsPermit {
+        needed: HostRule,
+        request: String,
+    },
+    PrivateAddress {
+        host: String,
+        needed: HostRule,
+    },
+    SecretNotBound {
+        secret: String,
+        host: String,
+    },
+    /// Nothing can be granted that would allow it.
+    Forbidden(String),
+}

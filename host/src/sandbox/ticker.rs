@@ -1,0 +1,69 @@
+//! The clock that makes running guests yield.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use wasmtime::{Engine, EngineWeak};
+
+const TICK: Duration = Duration::from_millis(1);
+/// Ticking on for a while saves a steady stream of calls from waking the thread each time.
+const IDLE_TICKS: u32 = 200;
+
+pub struct Ticker {
+    state: Arc<State>,
+    thread: Thread,
+}
+
+#[derive(Default)]
+struct State {
+    guests: AtomicUsize,
+    used: AtomicBool,
+    stopped: AtomicBool,
+}
+
+pub struct Ticking<'a>(&'a State);
+
+impl Ticker {
+    pub fn start(engine: &Engine) -> Self {
+        let state = Arc::<State>::default();
+        let (shared, engine) = (state.clone(), engine.weak());
+        Self { state, thread: thread::spawn(move || tick(&shared, &engine)).thread().clone() }
+    }
+
+    /// Keeps the clock going until the result is dropped.
+    pub fn keep_ticking(&self) -> Ticking<'_> {
+        self.state.guests.fetch_add(1, SeqCst);
+        self.state.used.store(true, SeqCst);
+        // This makes no system call unless the thread is parked.
+        self.thread.unpark();
+        Ticking(&self.state)
+    }
+}
+
+fn tick(state: &State, engine: &EngineWeak) {
+    let mut idle = 0;
+    while !state.stopped.load(SeqCst) {
+        thread::sleep(TICK);
+        engine.upgrade().inspect(Engine::increment_epoch);
+        let busy = state.used.swap(false, SeqCst) || state.guests.load(SeqCst) > 0;
+        idle = if busy { 0 } else { idle + 1 };
+        if idle > IDLE_TICKS {
+            thread::park();
+        }
+    }
+}
+
+impl Drop for Ticking<'_> {
+    fn drop(&mut self) {
+        self.0.guests.fetch_sub(1, SeqCst);
+    }
+}
+
+impl Drop for Ticker {
+    fn drop(&mut self) {
+        self.state.stopped.store(true, SeqCst);
+        self.thread.unpark();
+    }
+}

@@ -1,0 +1,129 @@
+//! Everything that Tackroom keeps, and the only SQL.
+//!
+//! Records are opaque JSON here. Any number of processes may share one store.
+
+mod blobs;
+mod calls;
+mod events;
+mod runs;
+mod schema;
+mod skills;
+
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension, Params, Transaction, TransactionBehavior};
+
+pub use blobs::{Blobs, Digest};
+pub use calls::CallRecord;
+pub use events::{Durability, EventRow, NewEvent};
+pub use runs::{Lease, RunRow};
+
+pub struct Store {
+    home: PathBuf,
+    db: Arc<Mutex<Connection>>,
+    /// Grows by a byte with each change to skills, grants or secrets.
+    revision: File,
+    calls: Arc<calls::Batch>,
+    pub blobs: Blobs,
+}
+
+impl Store {
+    pub fn open(home: &Path) -> Result<Self> {
+        let opening = || -> Result<Self> {
+            private_folder(home)?;
+            let home = home.canonicalize()?;
+            let database = home.join("tackroom.db");
+            // SQLite gives its side files the mode of this one. Closing any descriptor of an
+            // existing database would drop this process's locks on it, so only create it.
+            _ = private_file().create_new(true).open(&database);
+            let db = Arc::new(Mutex::new(schema::connect(&database)?));
+            Ok(Self {
+                revision: private_file().create(true).open(home.join("revision"))?,
+                calls: Arc::new(calls::Batch::new(db.clone())),
+                blobs: Blobs::new(&home),
+                home,
+                db,
+            })
+        };
+        opening().with_context(|| format!("cannot open the data folder {}", home.display()))
+    }
+
+    pub fn home(&self) -> &Path {
+        &self.home
+    }
+
+    /// Differs after any process changes a skill, grant or secret. Cheap enough for every call.
+    pub fn revision(&self) -> Result<u64> {
+        Ok(self.revision.metadata()?.len())
+    }
+
+    fn revise(&self, change: impl FnOnce(&Transaction) -> Result<()>) -> Result<()> {
+        self.write(Durability::Synced, change)?;
+        Ok((&self.revision).write_all(b".")?)
+    }
+
+    fn write<T>(
+        &self,
+        durability: Durability,
+        change: impl FnOnce(&Transaction) -> Result<T>,
+    ) -> Result<T> {
+        let mut db = self.db.lock();
+        let synced = durability == Durability::Synced;
+        if synced {
+            db.pragma_update(None, "synchronous", "FULL")?;
+        }
+        let written = transact(&mut db, change);
+        if synced {
+            db.pragma_update(None, "synchronous", "NORMAL")?;
+        }
+        written
+    }
+
+    fn one<T: rusqlite::types::FromSql>(&self, sql: &str, with: impl Params) -> Result<Option<T>> {
+        Ok(self.db.lock().prepare_cached(sql)?.query_row(with, |row| row.get(0)).optional()?)
+    }
+
+    fn all<T>(
+        &self,
+        sql: &str,
+        with: impl Params,
+        read: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        let db = self.db.lock();
+        Ok(db.prepare_cached(sql)?.query_map(with, read)?.collect::<Result<_, _>>()?)
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        _ = self.flush_calls();
+    }
+}
+
+fn transact<T>(db: &mut Connection, change: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+    let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let result = change(&transaction)?;
+    transaction.commit().context("cannot write to the journal")?;
+    Ok(result)
+}
+
+/// Creates a folder, and any missing parents, that only this user can enter.
+pub fn private_folder(path: &Path) -> std::io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Opens a file whose only use is to be locked.
+pub fn lock_file(path: &Path) -> std::io::Result<File> {
+    private_folder(path.parent().expect("lock files are inside the data folder"))?;
+    private_file().create(true).open(path)
+}
+
+fn private_file() -> OpenOptions {
+    OpenOptions::new().append(true).mode(0o600).clone()
+}

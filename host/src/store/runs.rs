@@ -1,0 +1,120 @@
+//! Runs, and the leases that let one process at a time advance each.
+
+use std::fs::{File, TryLockError};
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use jiff::Timestamp;
+use rusqlite::{Row, Transaction, params};
+
+use super::{Durability, Store, lock_file};
+use crate::error::usage;
+
+pub struct RunRow {
+    pub id: String,
+    pub created: Timestamp,
+    pub status: String,
+    pub goal: String,
+}
+
+/// The right to write to one run. The system frees its lock when the holder dies.
+pub struct Lease {
+    pub run: String,
+    number: i64,
+    _lock: File,
+}
+
+impl Lease {
+    pub(super) fn check(&self, db: &Transaction) -> Result<()> {
+        let mut query = db.prepare_cached("SELECT lease FROM runs WHERE id = ?")?;
+        let current: i64 = query.query_row([&self.run], |row| row.get(0))?;
+        ensure!(current == self.number, "another process has taken over run {}", self.run);
+        Ok(())
+    }
+}
+
+impl Store {
+    pub fn create_run(&self, goal: &str, spec: &str) -> Result<Lease> {
+        let run = format!("{:012x}", fastrand::u64(..1 << 48));
+        let lock = self.lock_run(&run)?;
+        self.write(Durability::Buffered, |db| {
+            let insert = "INSERT INTO runs VALUES (?, ?, 'running', ?, 1, ?)";
+            Ok(db.execute(insert, params![run, Timestamp::now().as_millisecond(), goal, spec])?)
+        })?;
+        Ok(Lease { run, number: 1, _lock: lock })
+    }
+
+    pub fn lease(&self, run: &str) -> Result<Lease> {
+        let lock = self.lock_run(run)?;
+        let number = self.write(Durability::Buffered, |db| {
+            let take = "UPDATE runs SET lease = lease + 1 WHERE id = ? RETURNING lease";
+            Ok(db.query_row(take, [run], |row| row.get(0))?)
+        })?;
+        Ok(Lease { run: run.into(), number, _lock: lock })
+    }
+
+    /// Whether a live process holds the run's lease.
+    pub fn is_leased(&self, run: &str) -> Result<bool> {
+        Ok(self.run_lock_file(run)?.try_lock_shared().is_err())
+    }
+
+    fn lock_run(&self, run: &str) -> Result<File> {
+        let file = self.run_lock_file(run)?;
+        // `is_leased` holds the lock for an instant, which must not look like a holder.
+        for _ in 0..10 {
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+                Err(TryLockError::Error(error)) => return Err(error.into()),
+            }
+        }
+        bail!("another process is working on run {run}. Wait for it to stop")
+    }
+
+    fn run_lock_file(&self, run: &str) -> Result<File> {
+        Ok(lock_file(&self.home.join("leases").join(run))?)
+    }
+
+    /// Finds a run by its id, the start of its id, or `last`.
+    pub fn find_run(&self, name: &str) -> Result<RunRow> {
+        let mut found = match name {
+            "last" => self.runs(1)?,
+            _ => self.all(
+                "SELECT id, created, status, goal FROM runs
+                 WHERE ?1 != '' AND id >= ?1 AND id < ?1 || '~' LIMIT 2",
+                [name],
+                read_run,
+            )?,
+        };
+        match (found.pop(), found.is_empty()) {
+            (Some(run), true) => Ok(run),
+            (Some(_), false) => {
+                Err(usage!("several runs start with `{name}`. Give more of the id"))
+            }
+            (None, _) => Err(usage!("there is no run `{name}`. `tackroom runs` lists them")),
+        }
+    }
+
+    /// The newest runs, newest first.
+    pub fn runs(&self, limit: u32) -> Result<Vec<RunRow>> {
+        let newest = "SELECT id, created, status, goal FROM runs ORDER BY rowid DESC LIMIT ?";
+        self.all(newest, [limit], read_run)
+    }
+
+    pub fn set_run_spec(&self, lease: &Lease, spec: &str) -> Result<()> {
+        self.write(Durability::Buffered, |db| {
+            lease.check(db)?;
+            Ok(db.execute("UPDATE runs SET spec = ? WHERE id = ?", [spec, &lease.run]).map(drop)?)
+        })
+    }
+
+    pub fn run_spec(&self, run: &str) -> Result<String> {
+        let spec = self.one("SELECT spec FROM runs WHERE id = ?", [run])?;
+        spec.ok_or_else(|| usage!("there is no run `{run}`"))
+    }
+}
+
+fn read_run(row: &Row) -> rusqlite::Result<RunRow> {
+    let created = Timestamp::from_millisecond(row.get(1)?).unwrap_or_default();
+    Ok(RunRow { id: row.get(0)?, created, status: row.get(2)?, goal: row.get(3)? })
+}

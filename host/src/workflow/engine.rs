@@ -1,0 +1,153 @@
+//! Goes from step to step.
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::definition::{Action, ApprovalStep, DONE, Ending, FAILED, Step, Transition};
+use super::scope::Scope;
+use super::steps::perform;
+use crate::effects::{Event, Move, Next, Record, StepOutcome, Stop, Stream};
+use crate::text::plain;
+use crate::workspace::{Layer, Stage};
+
+/// Runs the workflow of `scope`, with streams named below `prefix`. What its steps keep is laid
+/// on `stage`, and is there even if it stops early.
+pub async fn run_workflow(
+    scope: &mut Scope,
+    prefix: &str,
+    stage: &mut Stage,
+) -> Result<StepOutcome, Stop> {
+    let file = scope.file.clone();
+    let (start, steps) = file.part(scope.part.as_deref());
+    let mut name = start.to_owned();
+    loop {
+        let (step, visit) = (&steps[&name], scope.visits(&name) + 1);
+        if visit > step.max_visits.get() as usize {
+            let why = scope.given["reason"].as_str().map(|it| format!(" {it}")).unwrap_or_default();
+            let limit = step.max_visits;
+            return Ok(StepOutcome::failed(format!(
+                "The step `{name}` reached its limit of {limit} (max_visits).{why}"
+            )));
+        }
+        let (outcome, then) =
+            visit_step(scope, (&name, step), format!("{prefix}{name}#{visit}"), stage).await?;
+        if then.discard {
+            stage.discard();
+        }
+        match then.to {
+            Next::Step(next) => name = next,
+            Next::Done(output) => return Ok(StepOutcome::done(output)),
+            Next::Failed => {
+                let why = then.reason.or(outcome.error);
+                return Ok(StepOutcome::failed(
+                    why.unwrap_or_else(|| format!("The workflow gave up after `{name}`.")),
+                ));
+            }
+        }
+        scope.given.insert("reason".into(), then.reason.into());
+    }
+}
+
+async fn visit_step(
+    scope: &mut Scope,
+    (name, step): (&str, &Step),
+    stream: String,
+    stage: &mut Stage,
+) -> Result<(StepOutcome, Move), Stop> {
+    let journal = scope.run.journal.clone();
+    let finished = journal
+        .store
+        .last_event(&journal.lease.run, &stream, "finished")?
+        .map(Record::read)
+        .transpose()?;
+    if let Some(Record { event: Event::Finished { outcome, changes, then }, .. }) = finished {
+        stage.absorb(&changes);
+        record(scope, name, step, &outcome);
+        return Ok((outcome, then));
+    }
+
+    let mut stream = Stream::open(&journal, stream)?;
+    let mut changes = Layer::default();
+    let result = perform(scope, &step.action, &mut stream, stage, &mut changes).await;
+    stage.absorb(&changes);
+    let outcome = result?;
+    record(scope, name, step, &outcome);
+    let then = choose(scope, step, &outcome, &stream, stage)
+        .with_context(|| format!("After the step `{name}`"))?;
+    stream.append(&Event::Finished { outcome: outcome.clone(), changes, then: then.clone() })?;
+    Ok((outcome, then))
+}
+
+fn record(scope: &mut Scope, name: &str, step: &Step, outcome: &StepOutcome) {
+    scope.record(name, outcome);
+    if let (Action::Approval(ApprovalStep { of: Some(of), .. }), Some(edited)) =
+        (&step.action, outcome.output.get("edited"))
+    {
+        scope.replace_output(of, edited.clone());
+    }
+}
+
+fn choose(
+    scope: &mut Scope,
+    step: &Step,
+    outcome: &StepOutcome,
+    stream: &Stream,
+    stage: &Stage,
+) -> Result<Move> {
+    scope.given.insert("output".into(), outcome.output.clone());
+    scope.given.insert("error".into(), outcome.error.clone().into());
+    let chosen =
+        first_that_applies(scope, &step.next, outcome, stage).and_then(
+            |transition| match transition {
+                Some(transition) => take(scope, transition, outcome, stream, stage),
+                None => {
+                    let reason = outcome
+                        .error
+                        .clone()
+                        .unwrap_or_else(|| format!("No transition of `{}` applies.", stream.name));
+                    Ok(Move { to: Next::Failed, reason: Some(reason), discard: false })
+                }
+            },
+        );
+    // A resumed run skips this function, so nothing that it sets may outlast it.
+    scope.given.retain(|name, _| name != "output" && name != "error");
+    chosen
+}
+
+fn first_that_applies<'t>(
+    scope: &Scope,
+    transitions: &'t [Transition],
+    outcome: &StepOutcome,
+    stage: &Stage,
+) -> Result<Option<&'t Transition>> {
+    let ending = if outcome.error.is_none() { Ending::Success } else { Ending::Failure };
+    for transition in transitions.iter().filter(|it| it.on == ending || it.on == Ending::Either) {
+        if transition.when.as_ref().map_or(Ok(true), |when| scope.holds(when, stage))? {
+            return Ok(Some(transition));
+        }
+    }
+    Ok(None)
+}
+
+fn take(
+    scope: &Scope,
+    transition: &Transition,
+    outcome: &StepOutcome,
+    stream: &Stream,
+    stage: &Stage,
+) -> Result<Move> {
+    let value = |expression: &Option<_>| {
+        expression.as_ref().map(|it| scope.evaluate(it, stage)).transpose()
+    };
+    let text = |value: Option<Value>| value.map(|it| plain(&it).into_owned());
+    let reason = text(value(&transition.reason)?).or(outcome.error.clone());
+    if let Some(file) = text(value(&transition.note)?) {
+        scope.run.note(stream, file, reason.as_deref().unwrap_or_default())?;
+    }
+    let to = match transition.to.as_str() {
+        DONE => Next::Done(value(&transition.output)?.unwrap_or_else(|| outcome.output.clone())),
+        FAILED => Next::Failed,
+        step => Next::Step(step.into()),
+    };
+    Ok(Move { to, reason, discard: transition.discard })
+}

@@ -1,0 +1,23 @@
+//! The state machine that runs every workflow. It names no phase.
+//!
+//! Resuming is running again: each step first looks in the journal, and one that finished gives
+//! its recorded outcome, file changes and transition.
+
+mod contract;
+mod definition;
+mod deliver;
+mod engine;
+mod equipment;
+mod graph;
+mod load;
+mod parallel;
+mod report;
+mod run;
+mod runs;
+mod scope;
+mod start;
+mod steps;
+
+pub use report::{FileChange, Report, RunSummary};
+pub use runs::Runs;
+pub use start::RunRequest;

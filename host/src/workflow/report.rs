@@ -1,0 +1,141 @@
+//! Where a run stands, read from its journal.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::deliver::Delivered;
+use super::run::{Spec, notes, notes_folder};
+use crate::effects::{Event, Pending, Record, Status, Stopped};
+use crate::model::Usage;
+use crate::store::{RunRow, Store};
+use crate::workspace::Layer;
+
+/// The stream of events about the run as a whole.
+pub const RUN_STREAM: &str = "run";
+
+/// A run, as listed.
+#[derive(Debug, Serialize)]
+pub struct RunSummary {
+    /// Any start of it that is unique names the run too.
+    pub id: String,
+    /// Where it stands.
+    pub status: Status,
+    /// It is `running`, and no process is working on it.
+    pub interrupted: bool,
+    /// When it was started.
+    pub created: Timestamp,
+    /// What it was asked to do.
+    pub goal: String,
+}
+
+/// A run, with its result or what it waits for.
+#[derive(Debug, Serialize)]
+pub struct Report {
+    /// Its id, status and goal.
+    #[serde(flatten)]
+    pub run: RunSummary,
+    /// The folder that it works on.
+    pub workspace: PathBuf,
+    /// What its workflow returned.
+    pub output: Value,
+    /// Why it failed.
+    pub error: Option<String>,
+    /// Resuming it may get further.
+    pub resumable: bool,
+    /// What it waits for.
+    pub waiting: Vec<Pending>,
+    /// The files that it has changed.
+    pub changes: Vec<FileChange>,
+    /// The files kept with it, such as lessons.
+    pub notes: Vec<PathBuf>,
+    /// Tokens, over all of its model calls.
+    pub usage: Usage,
+}
+
+/// One changed path.
+#[derive(Debug, Serialize)]
+pub struct FileChange {
+    /// Relative to the workspace, if it is inside it.
+    pub path: PathBuf,
+    /// `added`, `changed` or `deleted`.
+    pub change: &'static str,
+    /// It is in the real folder.
+    pub applied: bool,
+}
+
+impl FileChange {
+    pub(super) fn list(changes: &Layer, applied: &Layer, workspace: &Path) -> Vec<Self> {
+        let outstanding = changes.beyond(applied);
+        let change = |(path, change): (&Path, _)| Self {
+            applied: !outstanding.contains(&workspace.join(path)),
+            path: path.into(),
+            change,
+        };
+        changes.relative_to(workspace).map(change).collect()
+    }
+}
+
+impl RunSummary {
+    pub(super) fn read(
+        store: &Store,
+        RunRow { id, created, status, goal }: RunRow,
+    ) -> Result<Self> {
+        let status = status.parse()?;
+        Ok(Self {
+            interrupted: status == Status::Running && !store.is_leased(&id)?,
+            id,
+            status,
+            created,
+            goal,
+        })
+    }
+}
+
+/// The state in which the run was last left.
+pub fn last_stop(store: &Store, run: &str) -> Result<Stopped> {
+    Ok(match store.last_event(run, RUN_STREAM, "stopped")?.map(Record::read).transpose()? {
+        Some(Record { event: Event::Stopped(stopped), .. }) => stopped,
+        _ => Stopped::default(),
+    })
+}
+
+impl Report {
+    pub(super) fn read(store: &Store, name: &str) -> Result<Self> {
+        let run = RunSummary::read(store, store.find_run(name)?)?;
+        let workspace = Spec::read(store, &run.id)?.workspace;
+        let mut stopped = last_stop(store, &run.id)?;
+        if run.status == Status::Running {
+            stopped = Stopped {
+                changes: stopped.changes,
+                resumable: run.interrupted,
+                ..Stopped::default()
+            };
+        }
+        let mut usage = Usage::default();
+        for record in Record::read_all(store.events(&run.id, Some("replied"))?)? {
+            if let Event::Replied(replied) = record.event {
+                usage += replied.turn.usage;
+            }
+        }
+        let folder = notes_folder(store, &run.id);
+        Ok(Self {
+            changes: FileChange::list(
+                &stopped.changes,
+                &Delivered::read(store, &run.id)?.applied,
+                &workspace,
+            ),
+            notes: notes(store, &run.id)?.keys().map(|file| folder.join(file)).collect(),
+            output: stopped.outcome.output,
+            error: stopped.outcome.error,
+            resumable: stopped.resumable,
+            waiting: stopped.waiting,
+            run,
+            workspace,
+            usage,
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! The variables that a workflow's expressions can use.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde_json::{Map, Value, json};
+
+use super::definition::Workflow;
+use super::run::Run;
+use crate::effects::StepOutcome;
+use crate::expression::Expression;
+use crate::text::excerpt;
+use crate::workspace::{Stage, patch};
+
+const DIFF_BYTES: usize = 60_000;
+
+/// One use of a workflow, or one branch: where it is, and what it knows so far.
+#[derive(Clone)]
+pub struct Scope {
+    pub run: Arc<Run>,
+    pub file: Arc<Workflow>,
+    /// Which of the file's workflows this is. `None` is the main one.
+    pub part: Option<String>,
+    pub depth: usize,
+    /// `input`, `reason`, and in a branch `item` and `needs`.
+    pub given: Map<String, Value>,
+    /// Every outcome of every step, by step.
+    history: Map<String, Value>,
+}
+
+impl Scope {
+    pub fn new(
+        run: Arc<Run>,
+        file: Arc<Workflow>,
+        part: Option<String>,
+        depth: usize,
+        input: Value,
+    ) -> Self {
+        let history =
+            file.part(part.as_deref()).1.keys().map(|step| (step.clone(), json!([]))).collect();
+        let given = Map::from_iter([("input".into(), input), ("reason".into(), Value::Null)]);
+        Self { run, file, part, depth, given, history }
+    }
+
+    /// A branch sees only what its step hands it.
+    pub fn branch(&self, given: Map<String, Value>) -> Self {
+        Self {
+            run: self.run.clone(),
+            file: self.file.clone(),
+            part: None,
+            depth: self.depth + 1,
+            given,
+            history: Map::new(),
+        }
+    }
+
+    pub fn visits(&self, step: &str) -> usize {
+        self.history[step].as_array().map_or(0, Vec::len)
+    }
+
+    pub fn record(&mut self, step: &str, outcome: &StepOutcome) {
+        if let Some(Value::Array(outcomes)) = self.history.get_mut(step) {
+            outcomes.push(json!(outcome));
+        }
+    }
+
+    pub fn last_output(&self, step: &str) -> Option<&Value> {
+        Some(&self.history.get(step)?.as_array()?.last()?["output"])
+    }
+
+    /// Puts a person's edit in the place of what a step returned.
+    pub fn replace_output(&mut self, step: &str, output: Value) {
+        if let Some(last) = self.history.get_mut(step).and_then(|it| it.as_array_mut()?.last_mut())
+        {
+            last["output"] = output;
+        }
+    }
+
+    pub fn outputs(&self) -> Map<String, Value> {
+        self.history
+            .keys()
+            .map(|step| (step.clone(), self.last_output(step).cloned().unwrap_or_default()))
+            .collect()
+    }
+
+    pub fn evaluate(&self, expression: &Expression, stage: &Stage) -> Result<Value> {
+        expression.evaluate(|name| self.lookup(name, stage))
+    }
+
+    pub fn holds(&self, expression: &Expression, stage: &Stage) -> Result<bool> {
+        expression.holds(|name| self.lookup(name, stage))
+    }
+
+    fn lookup(&self, name: &str, stage: &Stage) -> Result<Option<Value>> {
+        let (run, spec) = (&self.run, &self.run.spec);
+        Ok(Some(match name {
+            "goal" => spec.goal.as_str().into(),
+            "previous" => spec.previous.clone(),
+            "options" => json!({ "approve_plan": spec.approve_plan }),
+            "steps" => self.outputs().into(),
+            "history" => self.history.clone().into(),
+            "visits" => self.history.keys().map(|step| (step.clone(), self.visits(step))).collect(),
+            "notes" => json!(*run.notes.lock()),
+            "answers" => run.answers.clone().into(),
+            "tools" => {
+                let names = |agent| {
+                    run.tools_of(&run.agent(&self.file, agent)).into_keys().collect::<Vec<_>>()
+                };
+                self.file.agents.keys().map(|agent| (agent.clone(), names(agent))).collect()
+            }
+            "changed" => {
+                let changes = stage.since_fork();
+                changes
+                    .relative_to(&spec.workspace)
+                    .map(|(path, verb)| format!("{verb} {}", path.display()))
+                    .collect()
+            }
+            "diff" => {
+                let patch = patch(&stage.since_fork(), &spec.workspace, &run.journal.store.blobs)?;
+                excerpt(&String::from_utf8_lossy(&patch), DIFF_BYTES).into()
+            }
+            _ => return Ok(self.given.get(name).cloned()),
+        }))
+    }
+}

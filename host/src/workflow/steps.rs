@@ -1,0 +1,213 @@
+//! What each kind of step does.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
+
+use super::contract::contract;
+use super::definition::{Action, AgentStep, ApprovalStep, ToolStep, WorkflowStep};
+use super::engine::run_workflow;
+use super::parallel::run_parallel;
+use super::scope::Scope;
+use crate::effects::{
+    Agent, Answer, Door, Event, Question, SUBMIT, StepOutcome, Stop, Stream, Tool,
+};
+use crate::text::plain;
+use crate::workspace::{Layer, Stage};
+
+const MOST_DEPTH: usize = 24;
+
+/// A step's expressions, evaluated.
+pub struct Given {
+    pub input: Map<String, Value>,
+    controls: Map<String, Value>,
+}
+
+impl Given {
+    pub fn control(&self, key: &str) -> &Value {
+        self.controls.get(key).unwrap_or(&Value::Null)
+    }
+}
+
+/// Does `action` on a fork of `stage`, and leaves in `kept` the file changes that are to stay.
+pub fn perform<'a>(
+    scope: &'a Scope,
+    action: &'a Action,
+    stream: &'a mut Stream,
+    stage: &'a Stage,
+    kept: &'a mut Layer,
+) -> BoxFuture<'a, Result<StepOutcome, Stop>> {
+    Box::pin(async move {
+        if scope.depth > MOST_DEPTH {
+            return Err(
+                anyhow!("Workflows and branches are nested more than {MOST_DEPTH} deep").into()
+            );
+        }
+        let given =
+            start(scope, action, stream, stage).with_context(|| format!("At `{}`", stream.name))?;
+        let mut fork = stage.fork();
+        let (result, writes) = match action {
+            Action::Agent(step) => {
+                (agent(scope, step, &given, stream, &mut fork).await, step.writes)
+            }
+            Action::Tool(step) => (tool(scope, step, given, stream, &mut fork).await, step.writes),
+            Action::Approval(step) => (approval(scope, step, &given, stream), false),
+            Action::Workflow(step) => (workflow(scope, step, given, stream, &mut fork).await, true),
+            Action::Parallel(step) => {
+                (run_parallel(scope, step, given, stream, &mut fork).await, true)
+            }
+        };
+        // Branches that have merged stay, whatever becomes of the others.
+        let succeeded = result.as_ref().is_ok_and(|outcome| outcome.error.is_none());
+        if (writes && succeeded) || matches!(action, Action::Parallel(_)) {
+            kept.absorb(fork.own());
+        }
+        result
+    })
+}
+
+/// Evaluates the step's expressions, or reads what they gave the first time.
+fn start(scope: &Scope, action: &Action, stream: &mut Stream, stage: &Stage) -> Result<Given> {
+    if let Some(Event::Started { began, input, controls, .. }) = stream.past.first() {
+        stream.began = (*began).try_into()?;
+        return Ok(Given { input: input.clone(), controls: controls.clone() });
+    }
+    let evaluate =
+        |(name, expression): (&str, _)| Ok((name.to_owned(), scope.evaluate(expression, stage)?));
+    let input = action
+        .input()
+        .into_iter()
+        .flatten()
+        .map(|(name, it)| evaluate((name, it)))
+        .collect::<Result<Map<_, _>>>()?;
+    let controls = action.controls().map(evaluate).collect::<Result<Map<_, _>>>()?;
+    let (kind, began) = (<&str>::from(action).into(), Timestamp::try_from(stream.began)?);
+    stream.append(&Event::Started {
+        kind,
+        began,
+        input: input.clone(),
+        controls: controls.clone(),
+    })?;
+    Ok(Given { input, controls })
+}
+
+async fn agent(
+    scope: &Scope,
+    step: &AgentStep,
+    given: &Given,
+    stream: &mut Stream,
+    stage: &mut Stage,
+) -> Result<StepOutcome, Stop> {
+    let run = &scope.run;
+    let name =
+        given.control("route").as_str().filter(|name| !name.is_empty()).unwrap_or(&step.agent);
+    if !scope.file.agents.contains_key(name) {
+        return Ok(StepOutcome::failed(format!("There is no agent `{name}`.")));
+    }
+    let config = run.agent(&scope.file, name);
+    let mut tools = run.tools_of(&config);
+    if let Some(kept) = given.control("narrow").as_array().filter(|kept| !kept.is_empty()) {
+        tools.retain(|name, _| kept.iter().any(|it| it == name));
+    }
+    tools.insert(SUBMIT.into(), Arc::new(contract(run, &scope.file, step)));
+
+    let agent = Agent {
+        registry: &run.registry,
+        phase: &run.skills[&config.phase],
+        model: &run.models[&config.model],
+        instructions: &config.instructions,
+        gates: &run.spec.settings.tools,
+        limits: &run.spec.settings.limits,
+        max_turns: config.max_turns,
+        max_repairs: config.max_repairs,
+        tools,
+    };
+    // An input that is null was not given, and a model is better off not reading about it.
+    let mut input = given.input.clone();
+    input.retain(|_, value| !value.is_null());
+    agent.run(&input, stream, stage).await
+}
+
+async fn tool(
+    scope: &Scope,
+    step: &ToolStep,
+    given: Given,
+    stream: &Stream,
+    stage: &mut Stage,
+) -> Result<StepOutcome, Stop> {
+    let (name, arguments) = match (&step.tool, given.control("call")) {
+        (Some(name), _) => (name.clone(), given.input.into()),
+        (None, call) => (plain(&call["tool"]).into(), call["arguments"].clone()),
+    };
+    let door = Door { tools: &scope.run.tools, gates: &scope.run.spec.settings.tools, stream };
+    let called = door.call(0, name, arguments, stage).await?;
+    stage.absorb(&called.changes);
+    Ok(match called.outcome.ok {
+        true => StepOutcome::done(called.outcome.value.clone()),
+        false => StepOutcome::failed(called.outcome.text()),
+    })
+}
+
+fn approval(
+    scope: &Scope,
+    step: &ApprovalStep,
+    given: &Given,
+    stream: &Stream,
+) -> Result<StepOutcome, Stop> {
+    let Some(of) = &step.of else {
+        let question = Question::Question { question: plain(given.control("question")).into() };
+        return Ok(match stream.ask(0, question)? {
+            Answer::Text(answer) => StepOutcome::done(json!({ "answer": answer })),
+            Answer::Reject(reason) => {
+                StepOutcome::failed(format!("The user declined to answer: {reason}"))
+            }
+            Answer::Approve | Answer::Edit(_) => unreachable!("a question takes only words"),
+        });
+    };
+    let original = scope
+        .last_output(of)
+        .ok_or_else(|| anyhow!("The step `{of}` has no output to approve yet"))?;
+    let (mut artifact, mut problem) = (original.clone(), None);
+    for round in (0..).take_while(|_| given.control("unless") != true) {
+        match stream.ask(
+            round,
+            Question::Approval { step: of.clone(), artifact: artifact.clone(), problem },
+        )? {
+            Answer::Reject(reason) => {
+                return Ok(StepOutcome::done(json!({ "approved": false, "reason": reason })));
+            }
+            Answer::Edit(edited) => artifact = edited.clone(),
+            Answer::Approve | Answer::Text(_) => {}
+        }
+        // An invalid edit is asked about again, as it stands, so that the work on it is not lost.
+        problem = match &scope.file.part(scope.part.as_deref()).1[of].action {
+            Action::Agent(step) => contract(&scope.run, &scope.file, step).check(&artifact).err(),
+            _ => None,
+        };
+        if problem.is_none() {
+            break;
+        }
+    }
+    Ok(StepOutcome::done(match artifact == *original {
+        true => json!({ "approved": true }),
+        false => json!({ "approved": true, "edited": artifact }),
+    }))
+}
+
+async fn workflow(
+    scope: &Scope,
+    step: &WorkflowStep,
+    given: Given,
+    stream: &Stream,
+    stage: &mut Stage,
+) -> Result<StepOutcome, Stop> {
+    let (file, part) = match scope.file.imported.get(&step.workflow) {
+        Some(file) => (file.clone(), None),
+        None => (scope.file.clone(), Some(step.workflow.clone())),
+    };
+    let mut inner = Scope::new(scope.run.clone(), file, part, scope.depth + 1, given.input.into());
+    run_workflow(&mut inner, &format!("{}/", stream.name), stage).await
+}

@@ -1,0 +1,113 @@
+//! What one call may see and change.
+
+use std::path::{Path, PathBuf};
+
+use super::globs::{Globs, Scope};
+use super::names::is_private;
+
+/// A real folder, as a guest finds it.
+#[derive(Clone)]
+pub struct Mount {
+    pub guest_path: String,
+    pub root: PathBuf,
+    pub read: Scope,
+    pub write: Scope,
+}
+
+#[derive(Default)]
+pub struct Access {
+    pub mounts: Vec<Mount>,
+    /// Private files that the user has named.
+    pub revealed: Globs,
+    /// Tackroom's own data, which nothing reveals.
+    pub home: PathBuf,
+}
+
+/// An operation that a real folder would have allowed. Paths are relative to the mount's root.
+#[derive(Clone, Debug, PartialEq)]
+pub enum FileRefusal {
+    Read {
+        root: PathBuf,
+        path: PathBuf,
+    },
+    Write {
+        root: PathBuf,
+        path: PathBuf,
+    },
+    Private(PathBuf),
+    OwnData,
+    /// The path as the guest gave it.
+    Outside(String),
+    HardLink,
+}
+
+impl Access {
+    /// Judges the last component of `path`. Those before it have been judged on the way there.
+    pub(super) fn may_read(
+        &self,
+        mount: &Mount,
+        path: &Path,
+        is_folder: bool,
+    ) -> Result<(), FileRefusal> {
+        let relative = mount.relative(path);
+        if self.is_own_data(path) && !self.is_in_home(mount) {
+            return Err(FileRefusal::OwnData);
+        }
+        // Revealing one file opens the way to it, so its neighbours must be judged by that way.
+        let judged = if self.revealed.is_empty() { 1 } else { usize::MAX };
+        let mut way = path.ancestors().take_while(|step| *step != mount.root).take(judged);
+        if way.any(|step| is_private(step, is_folder || step != path))
+            && !self.is_exempt(mount, path, is_folder)
+        {
+            return Err(FileRefusal::Private(relative.into()));
+        }
+        match mount.read.admits(relative, is_folder) {
+            true => Ok(()),
+            false => Err(FileRefusal::Read { root: mount.root.clone(), path: relative.into() }),
+        }
+    }
+
+    pub(super) fn may_write(
+        &self,
+        mount: &Mount,
+        path: &Path,
+        is_folder: bool,
+    ) -> Result<(), FileRefusal> {
+        let relative = mount.relative(path);
+        if !mount.write.admits(relative, is_folder) {
+            return Err(FileRefusal::Write { root: mount.root.clone(), path: relative.into() });
+        }
+        self.may_read(mount, path, is_folder)
+    }
+
+    /// Whether `path` may be seen even if it is private.
+    pub(super) fn is_exempt(&self, mount: &Mount, path: &Path, is_folder: bool) -> bool {
+        let relative = mount.relative(path);
+        let leads_there = |revealed: &String| Path::new(revealed).starts_with(relative);
+        self.revealed.covers(relative)
+            || (is_folder && self.revealed.patterns().iter().any(leads_there))
+            || self.is_in_home(mount)
+    }
+
+    /// Only the host mounts anything inside the data folder, and that belongs to the skill.
+    fn is_in_home(&self, mount: &Mount) -> bool {
+        mount.root != self.home && mount.root.starts_with(&self.home)
+    }
+
+    /// Case is folded, for file systems that ignore it.
+    fn is_own_data(&self, path: &Path) -> bool {
+        let mut parts = path.iter();
+        self.home.iter().all(|own| {
+            parts.next().is_some_and(|part| {
+                own == part
+                    || own.to_string_lossy().to_uppercase() == part.to_string_lossy().to_uppercase()
+            })
+        })
+    }
+}
+
+impl Mount {
+    pub(super) fn relative<'p>(&self, path: &'p Path) -> &'p Path {
+        path.strip_prefix(&self.root).expect("resolved paths stay in their mount")
+    }
+}

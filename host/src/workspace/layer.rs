@@ -1,0 +1,157 @@
+//! A set of changes to files, as plain data.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Bound;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::store::{Blobs, Digest};
+
+/// What is at a path.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry {
+    Absent,
+    Folder,
+    /// A new file has no mode, and gets the user's default.
+    File {
+        content: Digest,
+        mode: Option<u32>,
+    },
+    Link {
+        target: String,
+    },
+}
+
+impl Entry {
+    /// Equality, where no mode stands for any.
+    pub fn matches(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::File { content: a, mode: m }, Self::File { content: b, mode: n }) => {
+                a == b && (m == n || m.is_none() || n.is_none())
+            }
+            _ => self == other,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    /// What the real folder held at the first write.
+    pub base: Entry,
+    pub now: Entry,
+    /// The base is newer than the work, so the writer may never have seen it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub raced: bool,
+}
+
+/// Changes by absolute path. Every removed entry is listed, so what was not seen is never removed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Layer(pub(super) BTreeMap<PathBuf, Change>);
+
+impl Layer {
+    /// Whether it changes nothing.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn contains(&self, path: &Path) -> bool {
+        self.0.contains_key(path)
+    }
+
+    /// Lays `later` on top.
+    pub fn absorb(&mut self, later: &Layer) {
+        for (path, change) in &later.0 {
+            let earlier = self.0.entry(path.clone()).or_insert_with(|| change.clone());
+            earlier.now = change.now.clone();
+        }
+    }
+
+    /// What remains to be done once `applied` is in the real folder.
+    pub fn beyond(&self, applied: &Layer) -> Layer {
+        let rebased = self.0.iter().map(|(path, change)| {
+            let base = applied.0.get(path).map_or(&change.base, |applied| &applied.now);
+            (path.clone(), Change { base: base.clone(), ..change.clone() })
+        });
+        Layer(rebased.filter(|(_, change)| !change.base.matches(&change.now)).collect())
+    }
+
+    /// Without the paths that ended up as they began.
+    pub fn net(&self) -> Layer {
+        self.beyond(&Layer::default())
+    }
+
+    /// The changes that undo these.
+    pub fn reversed(&self) -> Layer {
+        let flip = |change: Change| Change { base: change.now, now: change.base, raced: false };
+        Layer(self.net().0.into_iter().map(|(path, change)| (path, flip(change))).collect())
+    }
+
+    /// The changes at or below any of `places`, with the new folders that lead to them.
+    pub fn within(&self, places: &[PathBuf]) -> Layer {
+        let wanted = |path: &Path, change: &Change| {
+            let leads = |place: &PathBuf| change.now == Entry::Folder && place.starts_with(path);
+            places.iter().any(|place| path.starts_with(place) || leads(place))
+        };
+        let kept = self.0.iter().filter(|(path, change)| wanted(path, change));
+        Layer(kept.map(|(path, change)| (path.clone(), change.clone())).collect())
+    }
+
+    /// Takes out the changes below `folder`.
+    pub fn split_off(&mut self, folder: &Path) -> Layer {
+        Layer(self.0.extract_if(.., |path, _| path.starts_with(folder)).collect())
+    }
+
+    /// By how many bytes and entries it grows what it is applied to.
+    pub(crate) fn growth(&self, blobs: &Blobs) -> io::Result<(i64, i64)> {
+        let weigh = |entry: &Entry| match entry {
+            Entry::Absent => Ok((0, 0)),
+            Entry::File { content, .. } => {
+                blobs.path(content).metadata().map(|it| (it.len() as i64, 1))
+            }
+            Entry::Folder | Entry::Link { .. } => Ok((0, 1)),
+        };
+        self.0.values().try_fold((0, 0), |(bytes, entries), change| {
+            let (before, after) = (weigh(&change.base)?, weigh(&change.now)?);
+            Ok((bytes + after.0 - before.0, entries + after.1 - before.1))
+        })
+    }
+
+    /// As [`Self::summary`], with the paths inside `root` made relative to it.
+    pub fn relative_to<'a>(
+        &'a self,
+        root: &'a Path,
+    ) -> impl Iterator<Item = (&'a Path, &'static str)> {
+        self.summary().map(move |(path, verb)| (path.strip_prefix(root).unwrap_or(path), verb))
+    }
+
+    /// Each changed path, with `added`, `changed` or `deleted`. A folder is listed only when
+    /// nothing in it is.
+    pub fn summary(&self) -> impl Iterator<Item = (&Path, &'static str)> {
+        self.0.iter().filter_map(|(path, Change { base, now, .. })| {
+            let verb = match (base, now) {
+                _ if base.matches(now) => return None,
+                (Entry::Absent, Entry::Folder) | (Entry::Folder, Entry::Absent)
+                    if below(&self.0, path).next().is_some() =>
+                {
+                    return None;
+                }
+                (Entry::Absent, _) => "added",
+                (_, Entry::Absent) => "deleted",
+                _ => "changed",
+            };
+            Some((path.as_path(), verb))
+        })
+    }
+}
+
+/// The entries strictly below `folder`. Paths sort by component, so these are neighbours.
+pub(super) fn below<'a, T>(
+    entries: &'a BTreeMap<PathBuf, T>,
+    folder: &'a Path,
+) -> impl Iterator<Item = (&'a PathBuf, &'a T)> {
+    let after = entries.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
+    after.take_while(move |(path, _)| path.starts_with(folder))
+}

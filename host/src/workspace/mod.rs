@@ -1,0 +1,59 @@
+//! Copy-on-write layers over real folders.
+//!
+//! A [`View`] is what one call sees and changes. Its changes become a [`Layer`], a [`Stage`]
+//! stacks those, and [`Delivery`] alone writes to the real folders. Paths are absolute and hold no
+//! links, so one layer can cover any number of folders.
+
+mod access;
+mod delivery;
+mod disk;
+mod file;
+mod globs;
+mod holds;
+mod layer;
+mod names;
+mod operations;
+mod patch;
+mod resolve;
+mod stage;
+mod tree;
+
+pub use access::{Access, FileRefusal, Mount};
+pub use delivery::Delivery;
+pub use disk::real_folder;
+pub use file::{OpenFile, Quota};
+pub use globs::{Globs, Scope};
+pub use holds::held_back;
+pub use layer::Layer;
+pub use operations::{Open, Opened, Stat, View};
+pub use patch::patch;
+pub use resolve::Folder;
+pub use stage::Stage;
+pub use tree::Kind;
+
+use rustix::io::Errno;
+
+/// Why a file operation did not happen.
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    /// As on a real folder.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("refused")]
+    Refused(FileRefusal),
+    /// Ends the call, since carrying on would leave its files half written.
+    #[error("{0}")]
+    OverLimit(String),
+}
+
+impl From<Errno> for Fault {
+    fn from(errno: Errno) -> Self {
+        Self::Io(errno.into())
+    }
+}
+
+impl From<FileRefusal> for Fault {
+    fn from(refusal: FileRefusal) -> Self {
+        Self::Refused(refusal)
+    }
+}

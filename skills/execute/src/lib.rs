@@ -1,0 +1,4 @@
+//! Carries out one task.
+
+tackroom_sdk::describe!("../skill.toml");
+tackroom_sdk::phase!(|brief| tackroom_sdk::converse(include_str!("prompt.md"), brief));

@@ -1,0 +1,4 @@
+//! Turns a goal and findings into tasks that can be checked.
+
+tackroom_sdk::describe!("../skill.toml");
+tackroom_sdk::phase!(|brief| tackroom_sdk::converse(include_str!("prompt.md"), brief));

@@ -1,0 +1,4 @@
+//! Judges work from evidence, with fresh eyes.
+
+tackroom_sdk::describe!("../skill.toml");
+tackroom_sdk::phase!(|brief| tackroom_sdk::converse(include_str!("prompt.md"), brief));
