@@ -1,1 +1,17 @@
-fn main(){}
+//! End-to-end tests: the real binary, real components and real servers. Only the model is scripted,
+//! at the HTTP boundary.
+
+mod support;
+
+mod applying;
+mod examples;
+mod file_model;
+mod file_tools;
+mod main_job;
+mod providers;
+mod recovery;
+mod retries;
+mod security;
+mod skills;
+mod terminal;
+mod workflows;

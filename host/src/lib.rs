@@ -21,6 +21,9 @@
 mod effects;
 mod error;
 mod expression;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod gates;
 mod host;
 mod model;

@@ -15,7 +15,7 @@ pub fn proposal(Proposal { skill, grant, replaces }: &Proposal, declared: &Grant
         left_to_name(skill),
     ));
     let reads = !grant.read.is_empty() || !grant.write.is_empty();
-if reads && !grant.hosts.is_empty() {
+    if reads && !grant.hosts.is_empty() {
         parts.push("Together these let it send what it reads to those hosts.".into());
     }
     if let Some((old, old_grant)) = replaces {

@@ -33,7 +33,7 @@ impl Progress {
         let (text, lasting) = match notice {
             Notice::Warning(warning) => (format!("warning: {}", safe(warning)), true),
             Notice::Compiling(skill) => {
-                (format!("Compiling {skill}, which is needed only once"), false)
+                (format!("Compiling the skill `{skill}` to native code, for its first use"), false)
             }
             Notice::Created(run) => (format!("Run {run}"), true),
             Notice::Journaled(stream, event) => {

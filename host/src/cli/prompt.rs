@@ -63,7 +63,8 @@ impl App {
 }
 
 fn edit(draft: &mut String) -> Result<Option<Value>> {
-    let Some(text) = dialoguer::Editor::default().extension(".json").require_save(false).edit(draft)?
+    let Some(text) =
+        dialoguer::Editor::default().extension(".json").require_save(false).edit(draft)?
     else {
         return Ok(None);
     };

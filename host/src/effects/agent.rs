@@ -62,8 +62,13 @@ impl Agent<'_> {
         stage: &mut Stage,
     ) -> Result<Result<Value, String>, Stop> {
         let program = self.registry.program(self.phase, self.limits).await?;
-        let brief =
-            Brief { instructions: self.instructions.into(), input: serde_json::to_string(input)? };
+        let brief = Brief {
+            instructions: format!(
+                "You have at most {} replies.\n\n{}",
+                self.max_turns, self.instructions
+            ),
+            input: serde_json::to_string(input)?,
+        };
         let seed =
             Digest::of(format!("{} {}", stream.run().unwrap_or_default(), stream.name).as_bytes());
         let mut phase = self

@@ -52,7 +52,7 @@ impl Model {
         transcript: &Transcript,
         on_retry: impl Fn(&str, Duration) -> Result<()>,
     ) -> Result<Turn> {
-        let options = self.endpoint.options(&transcript.cache_key);
+        let options = self.endpoint.options(transcript);
         let mut failures = 0;
         loop {
             let trouble = match self.stream(transcript, &options).await {

@@ -8,8 +8,10 @@ use genai::chat::{ChatOptions, ReasoningEffort};
 use genai::resolver::AuthData;
 use genai::{Headers, ModelIden, ServiceTarget};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use url::{Host, Url};
 
+use super::Transcript;
 use crate::error::{suggest, usage};
 
 struct Provider {
@@ -30,7 +32,8 @@ const PROVIDERS: [Provider; 6] = {
         Provider { name: "openai", adapter: OpenAIResp, url: Some("https://api.openai.com"), path: "/v1/", key_variable: "OPENAI_API_KEY", needs_key: true },
         Provider { name: "gemini", adapter: Gemini, url: Some("https://generativelanguage.googleapis.com"), path: "/v1beta/", key_variable: "GEMINI_API_KEY", needs_key: true },
         Provider { name: "deepseek", adapter: DeepSeek, url: Some("https://api.deepseek.com"), path: "/v1/", key_variable: "DEEPSEEK_API_KEY", needs_key: true },
-        Provider { name: "ollama", adapter: Ollama, url: Some("http://localhost:11434"), path: "/", key_variable: "OLLAMA_API_KEY", needs_key: false },
+        // genai's own Ollama adapter drops reasoning, and all but one result of a batch.
+        Provider { name: "ollama", adapter: OpenAI, url: Some("http://localhost:11434"), path: "/v1/", key_variable: "OLLAMA_API_KEY", needs_key: false },
         Provider { name: "compatible", adapter: OpenAI, url: None, path: "/v1/", key_variable: "TACKROOM_API_KEY", needs_key: false },
     ]
 };
@@ -97,8 +100,6 @@ impl Endpoint {
         }
         let path = match url.path().trim_end_matches('/') {
             "" => provider.path.into(),
-            // That is Ollama's other API, on the same server.
-            "/v1" if provider.adapter == AdapterKind::Ollama => provider.path.into(),
             path => format!("{path}/"),
         };
         url.set_path(&path);
@@ -137,26 +138,20 @@ impl Endpoint {
     }
 
     pub(super) fn target(&self) -> ServiceTarget {
-        // genai has no other way to leave the key out, or to give Ollama one.
-        let by_hand = |path: &str| {
-            let mut url = self.url.join(path).expect("a relative path");
-            url.set_query(self.url.query());
-            let bearer = |key| Headers::from(("Authorization".to_owned(), format!("Bearer {key}")));
-            AuthData::RequestOverride {
-                url: url.into(),
-                headers: self.key.as_ref().map(bearer).unwrap_or_default(),
+        let auth = match (&self.key, self.adapter()) {
+            // genai has no other way to leave the key out.
+            (None, AdapterKind::OpenAI) => {
+                let mut url = self.url.join("chat/completions").expect("a relative path");
+                url.set_query(self.url.query());
+                AuthData::RequestOverride { url: url.into(), headers: Headers::default() }
             }
-        };
-        let auth = match self.adapter() {
-            AdapterKind::OpenAI => by_hand("chat/completions"),
-            AdapterKind::Ollama => by_hand("api/chat"),
             _ => AuthData::Key(self.key.clone().unwrap_or_default()),
         };
         let endpoint = genai::resolver::Endpoint::from_owned(self.url.as_str());
         ServiceTarget { endpoint, auth, model: ModelIden::new(self.adapter(), self.model.as_str()) }
     }
 
-    pub(super) fn options(&self, cache_key: &str) -> ChatOptions {
+    pub(super) fn options(&self, transcript: &Transcript) -> ChatOptions {
         let options = ChatOptions::default()
             .with_capture_usage(true)
             .with_capture_content(true)
@@ -164,9 +159,14 @@ impl Endpoint {
             .with_capture_reasoning_content(true);
         match self.adapter() {
             // Without a key genai asks newer models for explicit caching, and marks nothing.
-            AdapterKind::OpenAIResp => options.with_prompt_cache_key(cache_key),
+            AdapterKind::OpenAIResp => options.with_prompt_cache_key(&transcript.cache_key),
             // A budget is not sent, and stops genai from reading `-max` in `qwen-max` as an effort.
-            AdapterKind::OpenAI => options.with_reasoning_effort(ReasoningEffort::Budget(0)),
+            AdapterKind::OpenAI => ChatOptions {
+                extra_body: transcript
+                    .chat_messages_with_reasoning()
+                    .map(|it| json!({ "messages": it })),
+                ..options.with_reasoning_effort(ReasoningEffort::Budget(0))
+            },
             _ => options,
         }
     }

@@ -86,7 +86,7 @@ impl Turn {
         // These adapters keep reasoning apart. DeepSeek wants it back even when it is empty.
         let reasoning = match endpoint.adapter() {
             AdapterKind::DeepSeek => Some(end.captured_reasoning_content.unwrap_or_default()),
-            AdapterKind::OpenAI | AdapterKind::Ollama => end.captured_reasoning_content,
+            AdapterKind::OpenAI => end.captured_reasoning_content,
             _ => None,
         };
         parts.splice(..0, reasoning.map(Part::Reasoning));
@@ -217,6 +217,37 @@ impl Transcript {
             parts.push(ContentPart::Text("(no reply)".into()));
         }
         self.messages.push(ChatMessage::assistant(MessageContent::from_parts(parts)));
+    }
+
+    /// The messages of a Chat Completions request, if there is reasoning to send back. genai calls
+    /// that `reasoning_content`, which llama.cpp reads, while Ollama and vLLM read only `reasoning`.
+    pub(super) fn chat_messages_with_reasoning(&self) -> Option<Value> {
+        self.messages.iter().find(|message| message.content.contains_reasoning_content())?;
+        let mut messages = vec![json!({ "role": "system", "content": self.instructions })];
+        for ChatMessage { role, content, .. } in &self.messages {
+            let results = content.tool_responses();
+            let result = |it: &&ToolResponse| json!({ "role": "tool", "tool_call_id": it.call_id, "content": it.content });
+            messages.extend(results.iter().map(result));
+            if !results.is_empty() {
+                continue;
+            }
+            let role = role.to_string().to_lowercase();
+            let mut message = json!({ "role": role, "content": content.texts().join("\n\n") });
+            let call = |it: &&ToolCall| {
+                let function =
+                    json!({ "name": it.fn_name, "arguments": it.fn_arguments.to_string() });
+                json!({ "type": "function", "id": it.call_id, "function": function })
+            };
+            if let calls @ [_, ..] = &content.tool_calls()[..] {
+                message["tool_calls"] = calls.iter().map(call).collect();
+            }
+            if let Some(reasoning) = content.reasoning_contents().first() {
+                (message["reasoning"], message["reasoning_content"]) =
+                    (json!(reasoning), json!(reasoning));
+            }
+            messages.push(message);
+        }
+        Some(messages.into())
     }
 
     pub(super) fn request(&self, endpoint: &Endpoint) -> ChatRequest {

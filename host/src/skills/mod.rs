@@ -15,7 +15,7 @@ mod shape;
 mod state;
 
 pub use codec::{from_json, to_json};
-pub use describe::{Description, Function};
+pub use describe::{Description, Function, MANIFEST_SECTION, WIT_SECTION};
 pub use grant::Grant;
 pub use install::Proposal;
 pub use manifest::{Manifest, Requests};

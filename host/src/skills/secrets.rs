@@ -61,9 +61,9 @@ impl Secrets<'_> {
             return Err(usage!("a secret is one line of {SHORTEST} to {LONGEST} characters"));
         }
         self.change(|all| {
- all.insert(name.into(), secret);
- Ok(())
-})
+            all.insert(name.into(), secret);
+            Ok(())
+        })
     }
 
     /// Deletes one.

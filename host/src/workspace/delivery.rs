@@ -188,7 +188,7 @@ fn can_replace(
     // Swapping a folder for a file takes two steps, and a crash can fall between them.
     let swaps_kind = (change.base == Entry::Folder) != (change.now == Entry::Folder);
     let half_swapped = swaps_kind && *found == Entry::Absent;
- if !found.matches(&change.base) && !half_swapped {
+    if !found.matches(&change.base) && !half_swapped {
         return Ok(false);
     }
     if change.now == Entry::Absent {

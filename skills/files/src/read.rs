@@ -12,7 +12,7 @@ use crate::Fallible;
 const BUFFER_BYTES: usize = 1 << 16;
 const LONGEST_CHARACTER: usize = 4;
 
-pub fn lines(path: &str, first: usize, limit: usize, column: usize) -> Fallible<String> {
+pub fn lines(path: &str, first: usize, limit: usize, column: usize, numbered: bool) -> Fallible<String> {
     let file = File::open(path)?;
     if file.metadata()?.is_dir() {
         return Err("this is a folder; use files_list".into());
@@ -46,6 +46,9 @@ pub fn lines(path: &str, first: usize, limit: usize, column: usize) -> Fallible<
             let last = number - 1;
             return Ok(format!("{text}[Lines {first}-{last}. Read on with offset {number}.]"));
         }
+        if numbered {
+ text += &format!("{number}\t");
+ }
         text += &line;
         (skip, number) = (0, number + 1);
     }

@@ -28,11 +28,12 @@ impl Guest for Shell {
         let mut output = shorten(&result.stdout.text_lossy(), OUTPUT_BYTES * 3 / 4);
         if !result.stderr.is_empty() {
             let errors = shorten(&result.stderr.text_lossy(), OUTPUT_BYTES / 4);
-            output = below(output, &format!("[stderr]\n{errors}"));
+            let gap = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
+ output += &format!("{gap}[stderr]\n{errors}");
         }
         match result.exit_code {
             0 => Ok(output),
-            status => Err(below(output, &format!("[exit status {status}]"))),
+            status => Err(format!("exit status {status}\n{output}")),
         }
     }
 }
@@ -74,11 +75,6 @@ fn shorten(text: &str, bytes: usize) -> String {
     let end = &text[text.ceil_char_boundary(text.len() - bytes / 2)..];
     let (first, last) = (start.lines().count(), text[..text.len() - end.len()].lines().count());
     format!("{start}\n[Cut. To see the middle, pipe it through: sed -n '{first},{last}p']\n{end}")
-}
-
-fn below(text: String, more: &str) -> String {
-    let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
-    text + gap + more
 }
 
 /// WASI has no file modes, and a `chmod` that seemed to work would mislead.

@@ -112,10 +112,7 @@ impl Session {
         if self.requests.fetch_add(1, SeqCst) >= most {
             return Err(self.forbid(format!("more than {most} requests (limits.http_requests)")));
         }
-        if !matches!(url.scheme(), "http" | "https")
-            || !url.username().is_empty()
-            || url.password().is_some()
-        {
+        if !HostRule::can_name(url) {
             return Err(self.forbid("a URL that is not plain HTTP, or that holds a user name"));
         }
         let overrides = ["x-http-method", "x-http-method-override", "x-method-override"];

@@ -32,6 +32,13 @@ struct Place {
 }
 
 impl HostRule {
+    /// Whether `url` is plain HTTP, to a host that a rule could spell.
+    pub(crate) fn can_name(url: &Url) -> bool {
+        matches!(url.scheme(), "http" | "https")
+            && url.username().is_empty()
+            && url.password().is_none()
+    }
+
     /// The narrowest rule worth asking a person for: the origin, and for a read only reading.
     pub(crate) fn needed_for(method: &Method, url: &Url) -> Self {
         let host = url.host().expect("HTTP URLs have hosts").to_owned();

@@ -1,0 +1,48 @@
+# Everything here needs only rustup, and installs the rest.
+
+EXAMPLE ?= fix-bug
+FUZZ_SECONDS ?= 180
+TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
+GUESTS := --manifest-path skills/Cargo.toml
+
+.PHONY: build install demo test lint bench fuzz wasm-target
+
+build: wasm-target
+	cargo build --release --locked
+
+install: wasm-target
+	cargo install --locked --path host --target-dir $(TARGET_DIR)
+
+# The binary is built along with the example, so that `make test` reuses all of it.
+demo: wasm-target
+	cargo build --locked --bin tackroom --example demo
+	@$(TARGET_DIR)/debug/examples/demo $(TARGET_DIR)/debug/tackroom examples/$(EXAMPLE) \
+		$(if $(MODEL),--model $(MODEL)) $(if $(BASE_URL),--base-url $(BASE_URL))
+
+test: wasm-target
+	cargo test --locked
+
+lint: wasm-target
+	@cargo fmt --version >/dev/null 2>&1 && cargo clippy --version >/dev/null 2>&1 \
+		|| rustup component add rustfmt clippy
+	cargo fmt --all --check
+	cargo fmt --all --check $(GUESTS)
+	cargo clippy --locked --all-targets --all-features -- --deny warnings
+	cargo clippy --locked $(GUESTS) --all-targets --target wasm32-wasip2 \
+		--target-dir $(TARGET_DIR)/guests -- --deny warnings
+
+bench: wasm-target
+	cargo bench --locked --bench calls
+
+fuzz: wasm-target
+	RUSTC_WORKSPACE_WRAPPER=$(abspath tests/fuzz/instrument) \
+		cargo build --locked --features fuzzing --example fuzz
+	for name in manifest paths url-rule; do \
+		mkdir -p $(TARGET_DIR)/fuzz/$$name && FUZZ_TARGET=$$name $(TARGET_DIR)/debug/examples/fuzz \
+			-max_total_time=$(FUZZ_SECONDS) -timeout=10 -artifact_prefix=tests/fuzz/$$name/ \
+			$(TARGET_DIR)/fuzz/$$name tests/fuzz/$$name || exit 1; \
+	done
+
+wasm-target:
+	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" \
+		|| rustup target add wasm32-wasip2

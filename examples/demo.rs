@@ -1,0 +1,66 @@
+//! `make demo`: runs an example's goal on a copy of its project.
+//!
+//! Usage: demo TACKROOM EXAMPLE [RUN-FLAG...]. Without a `--model`, the example's recorded replies
+//! stand in for one.
+
+#[expect(dead_code, reason = "the demo only plays recordings, and the tests use the rest")]
+#[path = "../tests/support"]
+mod support {
+    pub mod model;
+    pub mod recording;
+    pub mod server;
+    pub mod wire;
+}
+
+use std::io::IsTerminal;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Result, bail};
+use support::recording::{Recording, copy_folder};
+
+fn main() -> Result<ExitCode> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let [tackroom, example, flags @ ..] = &arguments[..] else {
+        bail!("usage: demo TACKROOM EXAMPLE [RUN-FLAG...]")
+    };
+    // Beside the binary, so that it is there to look at afterwards and `cargo clean` removes it.
+    let (example, folder) = (Path::new(example), Path::new(tackroom).with_file_name("demo"));
+    let (home, project) = (folder.join("home"), folder.join("project"));
+    _ = std::fs::remove_dir_all(&project);
+    copy_folder(&example.join("project"), &project);
+
+    let recording = Recording::of(example);
+    let mut run = Command::new(tackroom);
+    run.env("TACKROOM_HOME", &home)
+        .args(["run", &recording.goal, "--workspace"])
+        .arg(&project)
+        .args(flags);
+    println!(
+        "Goal: {}\nFolder: {}, a copy of {}/project",
+        recording.goal,
+        project.display(),
+        example.display()
+    );
+    let player = (!flags.iter().any(|flag| flag == "--model")).then(|| recording.play());
+    if let Some(player) = &player {
+        println!(
+            "The model's replies are recorded (model-written). Components, sandbox, gates and tools run live."
+        );
+        println!("For a real model: make demo MODEL=PROVIDER/NAME");
+        run.args(["--model", "compatible/recorded", "--base-url", &player.0.url("/v1")]);
+    }
+    // A recording cannot answer a rejection.
+    if player.is_some() || !std::io::stdin().is_terminal() {
+        println!("The plan is approved in advance, with --approve-plan.");
+        run.arg("--approve-plan");
+    }
+    println!();
+    if !run.status()?.success() {
+        return Ok(ExitCode::FAILURE);
+    }
+    println!();
+    Command::new(tackroom).env("TACKROOM_HOME", &home).args(["diff", "last"]).status()?;
+    println!("\nTo look further: TACKROOM_HOME={} {tackroom} show last", home.display());
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,125 @@
+//! Crashes, leases and pinned versions.
+
+use std::process::{Child, Stdio};
+use std::sync::Mutex;
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::support::script::*;
+use crate::support::{Model, Reply, Request, World, assert_has, call};
+
+/// A model that goes silent, once, at the first request that `is_the_moment`.
+pub fn stalling(
+    is_the_moment: impl Fn(&Request) -> bool + Send + Sync + 'static,
+    script: impl Fn(&Request) -> Option<Reply> + Send + Sync + 'static,
+) -> (Model, Receiver<()>) {
+    let (reached, moment) = channel();
+    let reached = Mutex::new(Some(reached));
+    let model = model(move |request| {
+        let reached = reached.lock().unwrap().take_if(|_| is_the_moment(request));
+        if let Some(reached) = reached {
+            reached.send(()).unwrap();
+            std::thread::sleep(Duration::from_secs(60));
+        }
+        script(request)
+    });
+    (model, moment)
+}
+
+pub fn spawn(world: &World, model: &Model) -> Child {
+    world
+        .goal_command(model, "the goal", &["--approve-plan"])
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap()
+}
+
+pub fn kill(mut child: Child) {
+    child.kill().and_then(|()| child.wait()).unwrap();
+}
+
+#[test]
+fn a_killed_run_resumes_without_repeating_a_model_call_or_a_file_effect() {
+    let world = World::new();
+    let (model, moment) = stalling(
+        |it| it.task().as_deref() == Some("b") && it.turn == 2,
+        |request| match (request.phase(), request.turn) {
+            ("plan", _) => {
+                Some(plan([task("a", &[], Some("true")), task("b", &["a"], Some("true"))]))
+            }
+            ("execute", 0 | 1) => Some(shell(&format!("echo {} >> log", request.task()?))),
+            _ => None,
+        },
+    );
+    let child = spawn(&world, &model);
+    moment.recv_timeout(Duration::from_secs(60)).unwrap();
+    world.run(&["resume", "last"]).expect(1).says("another process is working on run");
+    assert_eq!(world.run(&["runs", "--json"]).json()[0]["interrupted"], false);
+    kill(child);
+    world.run(&["runs"]).says("interrupted");
+
+    let before = model.requests();
+    world.run(&["resume", "last"]).expect(0);
+    assert_eq!(world.read("log").unwrap(), "a\na\nb\nb\n");
+    let after = &model.requests()[before.len()..];
+    assert_eq!(after.len(), 2, "only the lost request and the final Verify");
+    assert_eq!(after[0].raw, before.last().unwrap().raw, "the conversation is rebuilt exactly");
+}
+
+#[test]
+fn an_apply_that_is_killed_midway_rolls_forward() {
+    let world = World::new();
+    let many = || shell("for n in $(seq 100 699); do echo $n > $n; done");
+    world.goal(&doing(many), &["--approve-plan", "--no-apply"]).expect(0);
+    let (first, last) = (world.workspace.join("100"), world.workspace.join("699"));
+    // The renames take milliseconds, so the kill may come too late. Then it is tried again.
+    let torn = (0..50).any(|_| {
+        world.run(&["undo", "last"]).expect(0);
+        let child = world.command(&["apply", "last"]).stdout(Stdio::null()).spawn().unwrap();
+        while !first.exists() {}
+        kill(child);
+        !last.exists()
+    });
+    assert!(torn);
+    world.run(&["resume", "last"]).expect(0);
+    let files = world.snapshot();
+    assert_eq!(files.len(), 600, "every file, and nothing left in transit");
+    assert!(files.iter().all(|(name, state)| state.ends_with(&format!(" {}\\n", name.display()))));
+}
+
+#[test]
+fn a_run_keeps_the_skills_that_it_pinned() {
+    let world = World::new();
+    world.install("mirror", &[]);
+    let model = doing(|| call("mirror_echo", json!({ "input": "still here" })));
+    world.goal(&model, &[]).expect(3);
+    world.run(&["skill", "remove", "mirror"]).expect(0);
+    world.run(&["approve", "last"]).expect(0);
+    assert!(model.requests().iter().any(|it| it.results == ["still here"]));
+}
+
+#[test]
+fn a_phase_that_strays_from_its_journal_starts_afresh() {
+    let world = World::new();
+    let model = model(|it| {
+        (it.phase() == "research" && it.turn == 0)
+            .then(|| call("ask_user", json!({ "question": "Well?" })))
+    });
+    world.goal(&model, &[]).expect(3);
+    let db = rusqlite::Connection::open(world.home.join("tackroom.db")).unwrap();
+    db.execute("UPDATE events SET body = replace(body, 'Research phase', 'Other phase') WHERE kind = 'replied'", []).unwrap();
+    assert_has(&world.run(&["resume", "last"]).expect(3).stderr, "starts afresh");
+    assert_eq!(model.openings("research").len(), 2);
+}
+
+#[test]
+fn processes_that_meet_on_a_new_data_folder_all_succeed() {
+    let world = World::new();
+    let children: Vec<_> = (0..6)
+        .map(|_| world.command(&["skill", "list"]).stdout(Stdio::null()).spawn().unwrap())
+        .collect();
+    assert!(children.into_iter().all(|mut child| child.wait().unwrap().success()));
+}

@@ -1,0 +1,140 @@
+//! Tools that use too much, or crash.
+
+use serde_json::json;
+
+use crate::skills::{add_wat, component};
+use crate::support::World;
+
+#[test]
+fn spinning_and_sleeping_end_at_the_time_limit() {
+    let world = World::with_probe(&["--write"]);
+    world.settings("limits.call_seconds = 0.5");
+    world.stopped(&["greed", "spin", "0"], "time limit of 0.5 s");
+    world.stopped(&["greed", "sleep", "600000"], "time limit of 0.5 s");
+    let nap = json!({ "steps": [["greed", "sleep", "700"]] }).to_string();
+    world.run(&["call", "probe_act", &nap, "--timeout", "20"]).expect(0);
+}
+
+#[test]
+fn the_default_limits_stop_greed_and_allow_ordinary_use() {
+    let world = World::with_probe(&["--write"]);
+    for (what, too_much, why, fine) in [
+        ("memory", "3000", "more than 256 MiB of memory", "100"),
+        ("result", "17", "returned more than 16 MiB", "1"),
+        ("handles", "5000", "more than 512 handles", "100"),
+        ("random", "64", "was stopped", "1"),
+        ("recurse", "100000000", "was stopped", "100"),
+    ] {
+        world.stopped(&["greed", what, too_much], why);
+        world.allowed(&["greed", what, fine]);
+    }
+    world.stopped(&["resize", "a.txt", "2000000000"], "wrote more than 512 MiB");
+    world.stopped(&["write-at", "sparse", "2000000000", "x"], "wrote more than 512 MiB");
+    world.stopped(&["write-at", "sparse", &u64::MAX.to_string(), "x"], "wrote more than 512 MiB");
+    let flood = world.probe(&[&["greed", "headers", "1000"]]).output;
+    assert!(flood.code == 1 || flood.stdout.contains("error: "), "{flood:?}");
+}
+
+#[test]
+fn writing_is_limited_in_bytes_and_files_and_leaves_no_scratch() {
+    let world = World::with_probe(&["--write"]);
+    world.settings("[limits]\nwrite_mib = 4\nwrite_files = 50");
+    world.stopped(&["greed", "disk", "2000"], "wrote more than 4 MiB");
+    world.stopped(&["greed", "files", "2000"], "changed more than 50 files");
+    assert_eq!(world.home.join("tmp").read_dir().unwrap().count(), 0);
+    world.allowed(&["greed", "disk", "3"]);
+    world.allowed(&["greed", "files", "40"]);
+}
+
+#[test]
+fn a_crash_shows_its_message_and_the_end_of_a_bounded_log() {
+    let world = World::with_probe(&["--write"]);
+    world.stopped(&["panic", "the reason why"], "the reason why");
+    world.stopped(&["exit"], "exited with status 0 instead of returning");
+    let noisy = world
+        .probe(&[&["greed", "log", "50"], &["panic", "last words"]])
+        .output
+        .expect(1)
+        .says("last words");
+    assert!(noisy.stdout.len() < 20_000);
+    world
+        .settings("limits.result_mib = 1")
+        .probe(&[&["say", &"x".repeat(2 << 20)]])
+        .output
+        .expect(1)
+        .says("larger than 1 MiB");
+}
+
+#[test]
+fn memories_and_tables_are_summed() {
+    let world = World::new();
+    let holding = |items: &str, copies| {
+        format!("(core module $big {items}){}", "(core instance (instantiate $big))".repeat(copies))
+    };
+    for (name, held, outcome) in [
+        ("two", holding("(memory 1600)", 2), "\"ok\": true"),
+        ("three", holding("(memory 1600)", 3), "more than 256 MiB"),
+        ("both", holding("(memory 4090) (table 100000 funcref)", 1), "more than 256 MiB"),
+        ("table", holding("(table 1000000000 funcref)", 1), "a table of more than"),
+        ("many", holding("(memory 1)", 5), "resource limit exceeded"),
+        ("endless", holding("(func $f (loop br 0)) (start $f)", 1), "time limit"),
+    ] {
+        add_wat(&world, name, &component(&held)).expect(0);
+        world.run(&["call", &format!("{name}_run"), "--json", "--timeout", "1"]).says(outcome);
+    }
+}
+
+#[test]
+fn malformed_values_fail_the_call_and_not_the_host() {
+    let world = World::new();
+    let returning = |pointer: &str, length: &str| {
+        format!(
+            r#"(component
+                (core module $m
+                    (memory (export "memory") 1)
+                    (data (i32.const 0) "{pointer}{length}\ff\fe")
+                    (func (export "run") (result i32) i32.const 0))
+                (core instance $i (instantiate $m))
+                (func (export "run") (result string) (canon lift (core func $i "run") (memory (core memory $i "memory")))))"#
+        )
+    };
+    for (name, wat) in [
+        ("not-utf8", returning(r"\08\00\00\00", r"\02\00\00\00")),
+        ("wild", returning(r"\f0\ff\ff\ff", r"\00\01\00\00")),
+    ] {
+        add_wat(&world, name, &wat).expect(0);
+        world.call(&format!("{name}_run"), json!({})).expect(1).says("was stopped");
+    }
+
+    let stray_flags = r#"(component
+        (type $f (flags "a" "b")) (import "set" (type $g (eq $f)))
+        (core module $m (func (export "run") (result i32) i32.const -1))
+        (core instance $i (instantiate $m))
+        (func (export "run") (result $g) (canon lift (core func $i "run"))))"#;
+    add_wat(&world, "flags", stray_flags).expect(0);
+    assert_eq!(world.call("flags_run", json!({})).expect(0).json()["output"], json!(["a", "b"]));
+}
+
+#[test]
+fn a_full_pool_queues_and_no_call_sees_anothers_memory() {
+    let world = World::with_probe(&[]);
+    let host = world.host();
+    let session = host.session(&world.workspace, Default::default()).unwrap();
+    let steps = json!({ "steps": [["greed", "residue", "12345"], ["greed", "sleep", "50"]] });
+    tackroom::runtime().build().unwrap().block_on(async {
+        // Calls that are dropped midway must give their slots back.
+        let dropped = (0..400).map(|_| {
+            tokio::time::timeout(
+                std::time::Duration::from_millis(10),
+                session.call("probe_act", steps.clone()),
+            )
+        });
+        futures::future::join_all(dropped).await;
+        for report in
+            futures::future::join_all((0..400).map(|_| session.call("probe_act", steps.clone())))
+                .await
+        {
+            assert_eq!(report.unwrap().outcome().unwrap().value, json!(["0", ""]));
+        }
+    });
+}

@@ -1,0 +1,59 @@
+//! Prompts and progress on a real pseudo-terminal, which `script` provides.
+
+use crate::support::script::*;
+use crate::support::{Model, Output, World, assert_lacks, guest};
+
+pub fn at_terminal(world: &World, command: &str, typed: &str) -> Output {
+    let mut script = world.program("script");
+    script.args([
+        "--quiet",
+        "--return",
+        "--command",
+        &format!("stty cols 100 rows 40; {command}"),
+        "/dev/null",
+    ]);
+    script.env("TERM", "xterm");
+    Output::of(script, typed)
+}
+
+pub fn run_line(model: &Model) -> String {
+    format!("\"$TACKROOM\" run 'the goal' --model compatible/x --base-url {}", model.0.url(""))
+}
+
+#[test]
+fn a_person_rejects_then_edits_the_plan_at_the_prompt() {
+    let (mut world, model) = (World::new(), Model::start(smooth));
+    world.environment.push(("EDITOR".into(), "sed -i s/do.work/EDITED/".into()));
+    let output = at_terminal(&world, &run_line(&model), "r\ntoo vague\ne\n").expect(0);
+    output
+        .says("[a]pprove, [r]eject, [e]dit")
+        .says("│   - id: work")
+        .says("tokens")
+        .says("added   out.txt");
+    assert!(model.openings("plan")[1].raw.contains("too vague"));
+    let task = model.openings("execute")[0].input("task").unwrap().to_owned();
+    assert!(task.contains("EDITED"), "{task}");
+}
+
+#[test]
+fn deciding_later_leaves_the_run_waiting() {
+    let (world, model) = (World::new(), Model::start(smooth));
+    at_terminal(&world, &run_line(&model), "what\nl\n").expect(3).says("tackroom approve");
+    assert!(model.openings("execute").is_empty());
+}
+
+#[test]
+fn progress_away_from_a_terminal_is_plain_lines() {
+    let output = World::new().goal(&Model::start(smooth), &["--approve-plan"]).expect(0);
+    assert_lacks(&output.stderr, "\x1b");
+    output.says("execute#1/work/attempt#1: model chose files_write (100 tokens in, 10 out)\n");
+}
+
+#[test]
+fn a_skill_is_installed_only_on_a_yes() {
+    let (world, add) = (World::new(), format!("\"$TACKROOM\" skill add {}", guest("mirror")));
+    at_terminal(&world, &add, "\n").expect(1).says("Install it? [y/N]");
+    world.run(&["skill", "inspect", "mirror"]).expect(2);
+    at_terminal(&world, &add, "y\n").expect(0);
+    world.run(&["skill", "inspect", "mirror"]).expect(0);
+}
