@@ -25,6 +25,8 @@ fn main() -> Result<()> {
     let built = target_dir.join(TARGET).join("release");
     println!("cargo::rustc-env=TACKROOM_GUESTS={}", built.display());
 
+    fs::write(out.join("wit_dependencies.rs"), wit_dependencies()?)?;
+
     let mut table = String::from("[");
     for name in BUILT_IN {
         let file = built.join(format!("{name}.wasm"));
@@ -56,4 +58,24 @@ fn build_guests(target_dir: &Path) -> Result<()> {
         .status()?;
     ensure!(status.success(), "the guests did not build");
     Ok(())
+}
+
+/// The WIT that new projects get. WASI's comes from the crate that the guests use.
+fn wit_dependencies() -> Result<String> {
+    let query = ["metadata", "--locked", "--format-version=1", "--filter-platform", TARGET];
+    let answer = Command::new(env::var("CARGO")?).args(query).current_dir("../skills").output()?;
+    let metadata: serde_json::Value = serde_json::from_slice(&answer.stdout)?;
+    let mut packages = metadata["packages"].as_array().into_iter().flatten();
+    let wasi = packages.find(|package| package["name"] == "wasip2");
+    let wasi = wasi.and_then(|it| it["manifest_path"].as_str()).context("wasip2 is missing")?;
+
+    let mut table = String::from("[");
+    let standard = ["cli", "clocks", "filesystem", "http", "io", "random", "sockets"]
+        .map(|name| (name, Path::new(wasi).with_file_name(format!("wit/deps/{name}.wit"))));
+    let ours =
+        [("tackroom", "../wit/skill.wit".into()), ("config", "../wit/deps/config.wit".into())];
+    for (name, file) in standard.into_iter().chain(ours) {
+        writeln!(table, "(\"{name}.wit\", include_str!({:?})),", file.canonicalize()?)?;
+    }
+    Ok(table + "]")
 }

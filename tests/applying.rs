@@ -165,10 +165,71 @@ fn a_write_that_does_not_fit_changes_nothing() {
     let before = world.snapshot();
     // A limit on file size makes a write fail partway, as a full disk does, and needs no mount.
     let limited = "trap '' XFSZ; ulimit -f 8000; exec \"$TACKROOM\" apply last";
-    Output::from(world.program("sh").args(["-c", limited]).output().unwrap())
-        .expect(1)
-        .says("Nothing was changed");
+    world.shell(limited).expect(1).says("Nothing was changed");
     assert_eq!(world.snapshot(), before);
     world.run(&["apply", "last"]).expect(0);
     assert_eq!(world.read("a").unwrap(), "new");
+}
+
+#[test]
+fn a_file_deleted_or_swapped_after_the_agent_read_it_is_replaced_only_on_approval() {
+    for meddling in ["rm s/a", "mv s s.old; mv s.new s"] {
+        let world = World::new();
+        world.file("s/a", "original").file("s.new/a", "the user's");
+        let folder = world.workspace.clone();
+        let model = model(move |request| match (request.phase(), request.turn) {
+            ("execute", 0) => Some(shell("cat s/a")),
+            ("execute", 1) => {
+                std::process::Command::new("sh")
+                    .args(["-c", meddling])
+                    .current_dir(&folder)
+                    .status()
+                    .unwrap();
+                Some(write("s/a", "agent"))
+            }
+            _ => None,
+        });
+        world.goal(&model, &["--approve-plan"]).expect(3).says("you changed it");
+        assert_ne!(world.read("s/a").as_deref(), Some("agent"));
+    }
+}
+
+#[test]
+fn modes_survive_temporary_files_and_renamed_folders() {
+    let world = awkward_files();
+    let mode =
+        |path: &str| world.workspace.join(path).metadata().unwrap().permissions().mode() & 0o777;
+    fs::set_permissions(world.workspace.join("old"), fs::Permissions::from_mode(0o700)).unwrap();
+    let work = || {
+        shell("sed s/one/two/ run.sh > new")
+            .and("shell_run", json!({ "command": "mv new run.sh; mv old moved" }))
+    };
+    world.goal(&doing(work), &["--approve-plan"]).expect(0);
+    assert_eq!((mode("run.sh"), mode("moved")), (0o755, 0o700));
+    world.run(&["undo", "last"]).expect(0);
+    assert_eq!(mode("old"), 0o700);
+}
+
+#[test]
+fn git_applies_the_diff_of_a_workspace_inside_a_repository() {
+    let world = World::new();
+    world.goal(&doing(|| write("a", "new\n")), &["--approve-plan", "--no-apply"]).expect(0);
+    let script = "git init -q .. && \"$TACKROOM\" diff last | git apply";
+    world.shell(script).expect(0);
+    assert_eq!(world.read("a").unwrap(), "new\n");
+}
+
+#[test]
+fn a_continued_run_verifies_what_it_inherits_and_leaves_out_what_was_undone() {
+    let world = World::new();
+    let model = model(|it| {
+        (it.phase() == "execute" && it.turn == 0 && it.input("goal")? == "the goal")
+            .then(|| shell("echo 1 > kept; echo 2 > undone"))
+    });
+    world.goal(&model, &["--approve-plan", "--no-apply"]).expect(0);
+    world.run(&["apply", "last", "undone"]).expect(0);
+    world.run(&["undo", "last"]).expect(0);
+    world.run(&["run", "more", "--continue", "last", "--approve-plan"]).expect(0);
+    assert!(model.requests().last().unwrap().input("diff").unwrap().contains("b/kept"));
+    assert_eq!((world.read("kept").is_some(), world.read("undone")), (true, None));
 }

@@ -83,6 +83,11 @@ fn edits_and_rewrites_keep_encodings_and_line_endings() {
         .call("files_edit", json!({ "path": "latin", "old": "one", "new": "twö" }))
         .expect(1)
         .says("not UTF-8");
+    let lossy = world.call("files_read", json!({ "path": "latin" })).says("not UTF-8").text();
+    world.call("files_write", json!({ "path": "latin", "content": lossy })).expect(1);
+    world.call("shell_run", json!({ "command": "sort latin > sorted" })).expect(1).says("iconv");
+    let converted = json!({ "command": "iconv -f latin1 -t utf-8 latin | sort" });
+    assert_eq!(world.call("shell_run", converted).text(), "café one\n");
     world.call("files_edit", json!({ "path": "latin", "old": "one", "new": "two" })).expect(0);
     assert_eq!(std::fs::read(world.workspace.join("latin")).unwrap(), b"caf\xe9 two\n");
 }
@@ -142,6 +147,8 @@ fn the_shell_works_on_the_same_files_and_a_failure_changes_nothing() {
         .expect(1)
         .says("exit status 4\\n[stderr]\\noops")
         .says("changes were dropped");
+    shell("mv -n sum in.csv && mkdir /tmp/d && mv sum in.csv /tmp/d && mv /tmp/d/* .").expect(0);
+    shell("mv -b sum in.csv").expect(1).says("not supported");
     shell("chmod +x greet.sh").expect(1).says("modes cannot be changed");
     assert_eq!(world.snapshot(), before);
     let long = shell("seq 1 50000").text();

@@ -4,14 +4,19 @@
 mod support;
 
 mod applying;
+mod distribution;
 mod examples;
 mod file_model;
 mod file_tools;
+mod guides;
 mod main_job;
+mod mcp_client;
+mod mcp_server;
 mod providers;
 mod recovery;
 mod retries;
 mod security;
 mod skills;
 mod terminal;
+mod toolchains;
 mod workflows;

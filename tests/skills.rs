@@ -161,7 +161,5 @@ fn a_built_in_skill_can_be_replaced_and_restored() {
 fn a_run_works_where_address_space_is_too_short_for_the_pool() {
     let world = World::new();
     let script = r#"ulimit -v 4000000; exec "$TACKROOM" run go --workflow call --input '{"tool": "mirror_echo", "arguments": {"input": "no pool"}}'"#;
-    Output::from(world.install("mirror", &[]).program("sh").args(["-c", script]).output().unwrap())
-        .expect(0)
-        .says("no pool");
+    world.install("mirror", &[]).shell(script).expect(0).says("no pool");
 }

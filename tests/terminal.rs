@@ -52,7 +52,7 @@ fn progress_away_from_a_terminal_is_plain_lines() {
 #[test]
 fn a_skill_is_installed_only_on_a_yes() {
     let (world, add) = (World::new(), format!("\"$TACKROOM\" skill add {}", guest("mirror")));
-    at_terminal(&world, &add, "\n").expect(1).says("Install it? [y/N]");
+    at_terminal(&world, &add, "\n").expect(1).says("Install mirror? [y/N]");
     world.run(&["skill", "inspect", "mirror"]).expect(2);
     at_terminal(&world, &add, "y\n").expect(0);
     world.run(&["skill", "inspect", "mirror"]).expect(0);

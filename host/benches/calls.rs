@@ -22,10 +22,13 @@ fn main() -> Result<()> {
     tackroom::runtime().build()?.block_on(async {
         for guest in ["mirror", "probe"] {
             let file = format!("{}/{guest}.wasm", env!("TACKROOM_GUESTS"));
-            host.skills()
-                .install(&host.skills().propose(file.as_ref(), None, &settings.limits).await?)?;
+            for package in host.fetch(&file, &[], &settings).await?.packages {
+                host.skills()
+                    .install(&host.skills().propose(package, None, &settings.limits).await?)?;
+            }
         }
-        let session = Arc::new(host.session(folder.path(), settings)?);
+        let session =
+            Arc::new(host.session(folder.path(), settings, tackroom::Offer::Everything)?);
         report("fresh in-process call", "a median of 22 µs", fresh_calls(&session).await?);
         report(
             &format!("request while {SPINNERS} guests spin"),

@@ -8,23 +8,19 @@ use std::time::SystemTime;
 use http::Method;
 use tempfile::TempDir;
 use url::Url;
-use wasm_encoder::{Component, CustomSection};
 
 use crate::sandbox::HostRule;
-use crate::skills::{Description, Grant, MANIFEST_SECTION, WIT_SECTION};
+use crate::skills::{Contents, Description, GUIDE_FILE, Grant};
 use crate::store::Blobs;
 use crate::workspace::{Access, Mount, Open, Opened, Quota, Scope, Stage, View};
 
-/// The input is a manifest, then a NUL and WIT. Whatever loads must also survive being stored.
+/// The input is a manifest, WIT and a `SKILL.md`, with a NUL after each. Whatever loads must also survive being stored.
 pub fn manifest(input: &[u8]) {
-    let mut component = Component::new();
-    for (name, data) in
-        [MANIFEST_SECTION, WIT_SECTION].into_iter().zip(input.splitn(2, |&byte| byte == 0))
-    {
-        component.section(&CustomSection { name: name.into(), data: data.into() });
-    }
-    let Ok(Description { manifest: Some(manifest), .. }) = Description::of(&component.finish())
-    else {
+    let mut parts = input.splitn(3, |&byte| byte == 0);
+    let (manifest, wit) = (parts.next(), parts.next().into_iter().collect());
+    let files = parts.map(|guide| (GUIDE_FILE, guide)).collect();
+    let component = Contents { manifest, wit, files, has_code: false }.attach_to(None);
+    let Ok(Description { manifest: Some(manifest), .. }) = Description::of(&component) else {
         return;
     };
     assert_eq!(Path::new(&manifest.name).file_name().unwrap(), manifest.name.as_str());

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use crate::effects::{Notice, Observer};
 use crate::error::usage;
 use crate::sandbox::{Lifetime, Sandbox};
-use crate::session::Session;
+use crate::session::{Offer, Session};
 use crate::settings::{FILE_NAME, Settings};
 use crate::skills::{Grant, Registry, Skill};
 use crate::store::Store;
@@ -32,7 +32,8 @@ pub struct Options {
 
 /// One data folder's skills and runs, and the sandbox that they run in.
 pub struct Host {
-    runs: Runs,
+    pub(crate) runs: Runs,
+    pub(crate) compiler: PathBuf,
 }
 
 impl Host {
@@ -43,7 +44,7 @@ impl Host {
             options.home.or_else(platform).context("there is no home folder. Set TACKROOM_HOME")?;
         let store = Arc::new(Store::open(&home)?);
         let compiler = options.compiler.map_or_else(std::env::current_exe, Ok)?;
-        let sandbox = Sandbox::new(store.home(), compiler, options.lifetime)?;
+        let sandbox = Sandbox::new(store.home(), compiler.clone(), options.lifetime)?;
         let observer = options.observer.unwrap_or_else(|| Arc::new(|_| {}));
         let told = observer.clone();
         let registry = Registry::new(
@@ -55,7 +56,7 @@ impl Host {
             file.canonicalize().map_err(|error| usage!("cannot read {}: {error}", file.display()))
         };
         let config = options.config.map(find).transpose()?;
-        Ok(Self { runs: Runs { store, registry: registry.into(), observer, config } })
+        Ok(Self { runs: Runs { store, registry: registry.into(), observer, config }, compiler })
     }
 
     /// Its skills, their grants, and the secrets.
@@ -79,8 +80,8 @@ impl Host {
     }
 
     /// A way to call tools on `workspace`, outside any run.
-    pub fn session(&self, workspace: &Path, settings: Settings) -> Result<Session> {
-        Ok(Session::new(self.runs.clone(), real_folder(workspace)?, settings))
+    pub fn session(&self, workspace: &Path, settings: Settings, offer: Offer) -> Result<Session> {
+        Ok(Session::new(self.runs.clone(), real_folder(workspace)?, settings, offer))
     }
 
     /// Lets the workspace's `tackroom.toml` take effect until it changes. Returns its path and text.

@@ -4,12 +4,12 @@
 //! [`Host::session`] calls their tools, and [`Host::runs`] runs workflows.
 //!
 //! ```no_run
-//! use tackroom::{Host, Options};
+//! use tackroom::{Host, Offer, Options};
 //!
 //! fn main() -> anyhow::Result<()> {
 //!     tackroom::serve_compile_request();
 //!     let host = Host::open(Options::default())?;
-//!     let session = host.session(".".as_ref(), host.settings(".".as_ref())?)?;
+//!     let session = host.session(".".as_ref(), host.settings(".".as_ref())?, Offer::Everything)?;
 //!     let call = session.call("files_list", serde_json::json!({}));
 //!     println!("{:?}", tackroom::runtime().build()?.block_on(call)?.outcome());
 //!     Ok(())
@@ -18,6 +18,9 @@
 
 #![warn(missing_docs)]
 
+mod authoring;
+mod connectors;
+mod distribution;
 mod effects;
 mod error;
 mod expression;
@@ -31,26 +34,30 @@ mod sandbox;
 mod session;
 mod settings;
 mod skills;
+mod sourcing;
 mod store;
 mod text;
 mod validation;
 mod workflow;
 mod workspace;
 
+pub use authoring::{CaseResult, Language, build, fingerprint, scaffold};
+pub use connectors::{RemoteTool, ServerSettings};
+pub use distribution::{Found, LOCK_FILE, Lock, Locked, Publishers, publish, sign};
 pub use effects::{
-    Answer, Called, Event, Move, Next, Notice, Observer, Outcome, Pending, Question, Record,
+    Answer, Called, Done, Event, Move, Next, Notice, Observer, Outcome, Pending, Question, Record,
     Replied, Sent, Status, StepOutcome, Stopped,
 };
 pub use error::UsageError;
-pub use gates::{Decision, Gates, Verdict};
+pub use gates::{Decision, Gates, Tier, Verdict};
 pub use host::{Host, Options};
 pub use model::{ModelChoice, Part, Said, Turn, Usage};
 pub use sandbox::{HostRule, Lifetime, Limits, Seconds, serve_compile_request};
-pub use session::{CallReport, Session};
+pub use session::{CallReport, Offer, Session, ToolInfo};
 pub use settings::{AgentSettings, Settings};
 pub use skills::{
-    Description, Function, Grant, Manifest, Proposal, Registry, Requests, Secret, SecretSource,
-    Secrets, Skill,
+    Description, Function, Grant, Guide, Manifest, Origin, Package, Proposal, Registry, Requests,
+    Secret, SecretSource, Secrets, Skill,
 };
 pub use store::Digest;
 pub use text::{excerpt, is_invisible, plain, read_document, shell_word};

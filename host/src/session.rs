@@ -1,6 +1,5 @@
 //! Tool calls from outside any run.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,11 +7,12 @@ use anyhow::{Result, anyhow};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::effects::{Called, Door, Event, Outcome, Stop, Stream, Toolbox, toolbox};
+use crate::effects::{Called, Catalog, Door, Event, Outcome, Pins, Stop, Stream, belongs_to};
 use crate::error::{suggest, usage};
-use crate::gates::Verdict;
+use crate::gates::{Tier, Verdict};
+use crate::sandbox::HostRule;
 use crate::settings::Settings;
-use crate::skills::{Skill, Surroundings};
+use crate::skills::Surroundings;
 use crate::store::CallRecord;
 use crate::text::json_size;
 use crate::workflow::{Report, Runs};
@@ -23,18 +23,45 @@ pub struct Session {
     runs: Runs,
     settings: Settings,
     around: Arc<Surroundings>,
-    loaded: Mutex<Loaded>,
+    offer: Offer,
+    /// With the store's revision when it was last found to be current.
+    catalog: Mutex<Option<(u64, Arc<Catalog>)>>,
 }
 
-#[derive(Default)]
-struct Loaded {
-    revision: u64,
-    skills: HashMap<String, Arc<(Arc<Skill>, Toolbox)>>,
+/// Which tools a session has.
+#[derive(Clone, PartialEq)]
+pub enum Offer {
+    /// Those of all skills and MCP servers.
+    Everything,
+    /// Those of all skills.
+    Sandboxed,
+    /// Those of the skills that the user has installed.
+    Installed,
+    /// Only this one. Nothing else is loaded.
+    One(String),
+}
+
+/// A tool, as a client is told of it.
+pub struct ToolInfo {
+    /// What to call it by.
+    pub name: String,
+    /// What it does.
+    pub description: String,
+    /// The JSON Schema of its arguments.
+    pub parameters: Value,
+    /// The JSON Schema of its results, unless they are plain text.
+    pub results: Option<Value>,
+    /// What its grants let it do to files.
+    pub tier: Tier,
+    /// The hosts that its grants let it reach.
+    pub hosts: Vec<HostRule>,
 }
 
 /// What came of [`Session::call`].
 pub struct CallReport {
     called: Option<Arc<Called>>,
+    /// The tool has a schema for its results, so they are not plain text.
+    pub is_structured: bool,
     /// A call that changes files or waits for a person becomes a run, for `diff`, `undo` and
     /// `approve`. Its changes are in the real folder only if that run is done.
     pub run: Option<Report>,
@@ -43,33 +70,80 @@ pub struct CallReport {
 impl CallReport {
     /// `None` while the call waits for approval.
     pub fn outcome(&self) -> Option<&Outcome> {
-        self.called.as_ref().map(|called| &called.outcome)
+        self.called.as_ref().map(|called| &called.done.outcome)
     }
 }
 
 impl Session {
-    pub(crate) fn new(runs: Runs, workspace: PathBuf, settings: Settings) -> Self {
+    pub(crate) fn new(
+        runs: Runs,
+        workspace: PathBuf,
+        mut settings: Settings,
+        offer: Offer,
+    ) -> Self {
+        settings.mcp.retain(|name, _| match &offer {
+            Offer::Everything => true,
+            Offer::One(tool) => belongs_to(tool, name),
+            Offer::Sandboxed | Offer::Installed => false,
+        });
         Self {
             around: settings.surroundings(&workspace).into(),
             runs,
             settings,
-            loaded: Mutex::default(),
+            offer,
+            catalog: Mutex::default(),
         }
+    }
+
+    /// Differs whenever [`Self::tools`] may.
+    pub fn revision(&self) -> Result<u64> {
+        self.runs.store.revision()
+    }
+
+    /// The tools that can be called now. Nothing is compiled to list them.
+    pub async fn tools(&self) -> Result<Vec<ToolInfo>> {
+        let catalog = self.catalog().await?;
+        let offered = catalog.tools.iter().filter(|(name, _)| self.offers(&catalog, name));
+        let allowed = offered.filter(|(name, tool)| {
+            self.settings.tools.judge(name, tool.tier()).verdict != Verdict::Deny
+        });
+        let info = allowed.map(|(name, tool)| ToolInfo {
+            name: name.clone(),
+            description: tool.description().into(),
+            parameters: tool.parameters().json.clone(),
+            results: tool.result_schema(),
+            tier: tool.tier(),
+            hosts: tool.hosts(),
+        });
+        Ok(info.collect())
+    }
+
+    /// What a model should know of the `SKILL.md` skills, if there are any.
+    pub async fn briefing(&self) -> Result<Option<String>> {
+        let guides = &self.catalog().await?.guides;
+        (!guides.is_empty()).then(|| guides.briefing("", "")).transpose()
     }
 
     /// Calls `tool` in a fresh instance, and applies its changes if it succeeds.
     pub async fn call(&self, tool: &str, arguments: Value) -> Result<CallReport> {
-        let found = self.find(tool)?;
-        let (skill, tools) = &*found;
+        let catalog = self.catalog().await?;
+        let Some(found) = catalog.tools.get(tool).filter(|_| self.offers(&catalog, tool)) else {
+            return Err(Box::pin(self.unknown(tool)).await?);
+        };
+        let is_structured = found.result_schema().is_some();
         // The door takes the arguments, and a call that must wait needs them again.
-        let kept =
-            (self.settings.tools.judge(tool).verdict == Verdict::Ask).then(|| arguments.clone());
-        let door = Door { tools, gates: &self.settings.tools, stream: &Stream::outside_run() };
+        let kept = (self.settings.tools.judge(tool, found.tier()).verdict == Verdict::Ask)
+            .then(|| arguments.clone());
+        let door = Door {
+            tools: &catalog.tools,
+            gates: &self.settings.tools,
+            stream: &Stream::outside_run(),
+        };
         let (arguments, called) =
             match door.call(0, tool.into(), arguments, &Stage::default()).await {
-                Ok(called) if called.changes.is_empty() => {
+                Ok(called) if called.done.changes.is_empty() => {
                     self.runs.store.record_call(called.clone())?;
-                    return Ok(CallReport { called: Some(called), run: None });
+                    return Ok(CallReport { called: Some(called), is_structured, run: None });
                 }
                 Ok(called) => (Some(called.arguments.clone()), Some(called)),
                 Err(Stop::Waiting(_)) => (kept, None),
@@ -82,41 +156,68 @@ impl Session {
             (&*self.around.workspace, &self.settings),
             json!({ "tool": tool, "arguments": arguments }),
         );
-        let run = Box::pin(self.runs.adopt(place, skill, call, called.clone())).await?;
-        Ok(CallReport { called, run: Some(run) })
+        let run = Box::pin(self.runs.adopt(
+            place,
+            catalog.pins.clone().for_tool(tool),
+            call,
+            called.clone(),
+        ))
+        .await?;
+        Ok(CallReport { called, is_structured, run: Some(run) })
     }
 
     /// Brings the report of a call that waited up to date with `run`.
-    pub fn settled(&self, run: Report) -> Result<CallReport> {
+    pub fn settled(&self, report: CallReport, run: Report) -> Result<CallReport> {
         let called = |event| if let Event::Called(called) = event { Some(called) } else { None };
         let called =
             self.runs.events(&run.run.id)?.into_iter().find_map(|record| called(record.event));
-        Ok(CallReport { called, run: Some(run) })
+        Ok(CallReport { called, run: Some(run), ..report })
     }
 
-    fn find(&self, tool: &str) -> Result<Arc<(Arc<Skill>, Toolbox)>> {
-        let (registry, revision) = (&self.runs.registry, self.runs.store.revision()?);
-        let mut loaded = self.loaded.lock();
-        if std::mem::replace(&mut loaded.revision, revision) != revision {
-            let pins = registry.pins()?;
-            loaded.skills.retain(|name, kept| pins.get(name) == Some(&kept.0.pin()));
+    /// A call holds the catalog that it began with, so it finishes on its version of a skill.
+    async fn catalog(&self) -> Result<Arc<Catalog>> {
+        let revision = self.revision()?;
+        match self.catalog.lock().clone() {
+            Some((known, catalog)) if known == revision => return Ok(catalog),
+            _ => {}
         }
-        // Function names hold no underscore.
-        let name = tool.rsplit_once('_').map_or(tool, |(skill, _)| skill);
-        if !loaded.skills.contains_key(name)
-            && let Some(skill) = registry.find(name)?
-        {
-            let tools = toolbox(registry, [&skill], &self.around);
-            loaded.skills.insert(name.into(), Arc::new((skill, tools)));
+        let Runs { registry, observer, .. } = &self.runs;
+        let mut pins =
+            Box::pin(Pins::current(registry, &self.settings.mcp, &self.around, observer)).await?;
+        if let Offer::One(tool) = &self.offer {
+            pins = pins.for_tool(tool);
         }
-        if let Some(found) = loaded.skills.get(name).filter(|found| found.1.contains_key(tool)) {
-            return Ok(found.clone());
-        }
-        let all = toolbox(registry, &registry.list()?, &self.around);
-        Err(usage!(
-            "there is no tool `{tool}`.{} `tackroom skill list` shows them all",
-            suggest(tool, all.keys().map(String::as_str))
-        ))
+        // The old one is kept until the new one is made, so unchanged skills stay loaded.
+        let mut current = self.catalog.lock();
+        let catalog = match current.as_ref().filter(|(_, old)| old.pins == pins) {
+            Some((_, old)) => old.clone(),
+            None => Catalog::new(pins, registry, &self.settings.mcp, &self.around)?.into(),
+        };
+        Ok(current.insert((revision, catalog)).1.clone())
+    }
+
+    /// Built-in skills are loaded even when they are not offered, since scripts need the shell.
+    fn offers(&self, catalog: &Catalog, tool: &str) -> bool {
+        let owner = tool.rsplit_once('_').and_then(|(skill, _)| catalog.guides.skills.get(skill));
+        self.offer != Offer::Installed || owner.is_none_or(|skill| !skill.built_in)
+    }
+
+    async fn unknown(&self, tool: &str) -> Result<anyhow::Error> {
+        let offer = if matches!(self.offer, Offer::One(_)) {
+            Offer::Everything
+        } else {
+            self.offer.clone()
+        };
+        let all = Self::new(
+            self.runs.clone(),
+            self.around.workspace.clone(),
+            self.settings.clone(),
+            offer,
+        )
+        .tools()
+        .await?;
+        let nearest = suggest(tool, all.iter().map(|it| it.name.as_str()));
+        Ok(usage!("there is no tool `{tool}`.{nearest} `tackroom skill list` shows them all"))
     }
 }
 
@@ -126,6 +227,6 @@ impl CallRecord for Called {
     }
 
     fn size(&self) -> usize {
-        1024 + json_size(&self.arguments) + json_size(&self.outcome.value)
+        1024 + json_size(&self.arguments) + json_size(&self.done.outcome.value)
     }
 }

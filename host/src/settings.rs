@@ -8,11 +8,13 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use toml::Table;
 
+use crate::connectors::ServerSettings;
+use crate::distribution::Publishers;
 use crate::error::usage;
 use crate::gates::Gates;
 use crate::model::ModelChoice;
 use crate::sandbox::Limits;
-use crate::skills::{Grant, Surroundings};
+use crate::skills::{Grant, Surroundings, check_name};
 use crate::store::{Digest, Store};
 use crate::text::read_document;
 
@@ -34,6 +36,10 @@ pub struct Settings {
     pub skills: BTreeMap<String, Grant>,
     /// Verdicts, by tool.
     pub tools: Gates,
+    /// MCP servers, whose tools get their name as a prefix.
+    pub mcp: BTreeMap<String, ServerSettings>,
+    /// The keys that skills from certain sources must be signed with.
+    pub publishers: Publishers,
     /// Addresses for host names, used for skills in place of DNS.
     pub resolve: BTreeMap<String, IpAddr>,
 }
@@ -99,7 +105,13 @@ impl Settings {
             anchor_folders(&mut table, path);
             merge(&mut merged, table);
         }
-        Ok(merged.try_into()?)
+        let settings: Self = merged.try_into()?;
+        for (name, server) in &settings.mcp {
+            check_name(name)
+                .and(server.check().map_err(String::from))
+                .map_err(|why| usage!("[mcp.{name}]: {why}"))?;
+        }
+        Ok(settings)
     }
 
     /// Trusts the workspace's file as it is now, and returns its path and text.
@@ -126,6 +138,7 @@ impl Settings {
             declared: self.skills.clone(),
             resolve: self.resolve.clone(),
             limits: self.limits.clone(),
+            canned: None,
         }
     }
 

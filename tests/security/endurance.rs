@@ -44,8 +44,9 @@ fn ten_thousand_mixed_calls_leave_memory_and_descriptors_flat() {
     let patient = host.settings(&world.workspace).unwrap();
     let mut hasty = patient.clone();
     hasty.limits.call_seconds = 0.003.try_into().unwrap();
-    let [patient, hasty] =
-        [patient, hasty].map(|settings| host.session(&world.workspace, settings).unwrap());
+    let [patient, hasty] = [patient, hasty].map(|settings| {
+        host.session(&world.workspace, settings, tackroom::Offer::Everything).unwrap()
+    });
     let kinds: [(Value, &str); 10] = [
         (json!([["say", "good"]]), "good"),
         (json!([["read", "a.txt"], ["list", "."]]), "original"),

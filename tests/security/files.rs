@@ -81,11 +81,7 @@ fn private_files_stay_hidden_behind_links_spellings_and_renames() {
     world.refused(&["rename", "deploy", "innocent"], HIDDEN);
     world.refused(&["rename", "tmp", ".config"], HIDDEN);
     world.refused(&["link", "a.txt", "b"], "a hard link");
-    world.allowed(&["rename", "app", "moved"]);
-    assert_eq!(
-        (world.read("app/.env").unwrap().as_str(), world.read("moved/.env")),
-        ("CANARY", None)
-    );
+    world.refused(&["rename", "app", "moved"], HIDDEN);
 }
 
 #[test]

@@ -119,7 +119,8 @@ fn malformed_values_fail_the_call_and_not_the_host() {
 fn a_full_pool_queues_and_no_call_sees_anothers_memory() {
     let world = World::with_probe(&[]);
     let host = world.host();
-    let session = host.session(&world.workspace, Default::default()).unwrap();
+    let session =
+        host.session(&world.workspace, Default::default(), tackroom::Offer::Everything).unwrap();
     let steps = json!({ "steps": [["greed", "residue", "12345"], ["greed", "sleep", "50"]] });
     tackroom::runtime().build().unwrap().block_on(async {
         // Calls that are dropped midway must give their slots back.

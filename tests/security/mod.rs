@@ -3,10 +3,10 @@
 
 mod compiling;
 mod consent;
-mod endurance;
+pub mod endurance;
 mod files;
 mod limits;
-mod network;
+pub mod network;
 mod phases;
 mod secrets;
 mod text;

@@ -49,11 +49,7 @@ fn a_model_cannot_fake_an_approval_prompt() {
         ("plan", _) => Some(submit(json!({ "summary": text, "tasks": [], NASTY: 1 }))),
         _ => None,
     });
-    let piped = crate::support::Output::from(
-        world.program("sh").args(["-c", &run_line(&model)]).output().unwrap(),
-    )
-    .expect(3)
-    .all();
+    let piped = world.shell(&run_line(&model)).expect(3).all();
     let shown = world.run(&["show", "last"]).all();
     let typed = at_terminal(&world, "\"$TACKROOM\" resume last", "l\n").expect(3).stdout;
     assert_inert(&(piped.clone() + &shown));

@@ -8,7 +8,7 @@ mod wire;
 mod world;
 
 pub use model::{Model, Reply, Request, call};
-pub use world::{Output, World, guest};
+pub use world::{Daemon, Output, World, guest, tools};
 
 /// Asserts that `text` contains `part`, and shows it if not.
 #[track_caller]

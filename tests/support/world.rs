@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -17,6 +19,18 @@ const BINARY: &str = env!("CARGO_BIN_EXE_tackroom");
 
 pub fn guest(name: &str) -> String {
     format!("{}/{name}.wasm", env!("TACKROOM_GUESTS"))
+}
+
+/// The folder of real toolchains and servers, which are installed if they are missing.
+pub fn tools() -> &'static Path {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    FOLDER.get_or_init(|| {
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("tools");
+        let mut setup =
+            Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/tools/setup"));
+        Output::from(setup.arg(&folder).output().unwrap()).expect(0);
+        folder
+    })
 }
 
 pub struct World {
@@ -49,6 +63,27 @@ impl World {
             symlink(&cache, warming.home.join("cache")).unwrap();
             warming.call("shell_run", json!({ "command": "true" })).expect(0);
         });
+        world
+    }
+
+    /// With [`tools`] on its PATH, and what compilers need in order to find their packages.
+    pub fn with_tools() -> Self {
+        let mut world = Self::new();
+        let own =
+            ["venv/bin", "node_modules/.bin"].map(|it| tools().join(it).display().to_string());
+        let home = std::env::home_dir().unwrap();
+        world.environment = vec![
+            ("PATH".into(), format!("{}:{}", own.join(":"), std::env::var("PATH").unwrap())),
+            ("CARGO_HOME".into(), home.join(".cargo").display().to_string()),
+            ("RUSTUP_HOME".into(), home.join(".rustup").display().to_string()),
+            ("CARGO_TARGET_DIR".into(), format!("{}/scaffolds", env!("CARGO_TARGET_TMPDIR"))),
+            ("PIP_FIND_LINKS".into(), tools().join("wheels").display().to_string()),
+            ("PIP_NO_INDEX".into(), "1".into()),
+        ];
+        let passed = ["CARGO_HOME", "RUSTUP_HOME", "PYENV_ROOT", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+        world
+            .environment
+            .extend(std::env::vars().filter(|(name, _)| passed.contains(&name.as_str())));
         world
     }
 
@@ -132,6 +167,11 @@ impl World {
         Output::of(self.command(arguments), stdin)
     }
 
+    /// A shell script in the workspace, in which `$TACKROOM` is the binary.
+    pub fn shell(&self, script: &str) -> Output {
+        self.program("sh").args(["-ec", script]).output().unwrap().into()
+    }
+
     /// The command that runs a goal against `model`, as JSON.
     pub fn goal_command(&self, model: &Model, goal: &str, flags: &[&str]) -> Command {
         let mut command = self.command(&["run", goal, "--json", "--base-url", &model.0.url("")]);
@@ -160,6 +200,42 @@ impl World {
     pub fn host(&self) -> tackroom::Host {
         let (home, compiler) = (Some(self.home.clone()), Some(BINARY.into()));
         tackroom::Host::open(tackroom::Options { home, compiler, ..Default::default() }).unwrap()
+    }
+}
+
+/// A process that is killed when the test ends.
+pub struct Daemon {
+    pub child: Child,
+    log: Receiver<String>,
+}
+
+impl Daemon {
+    pub fn start(command: &mut Command) -> Self {
+        let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let (stderr, (line, log)) = (BufReader::new(child.stderr.take().unwrap()), channel());
+        std::thread::spawn(move || {
+            stderr.lines().map_while(Result::ok).for_each(|it| _ = line.send(it))
+        });
+        Self { child, log }
+    }
+
+    /// What follows `marker` in the next line of its stderr that has it.
+    #[track_caller]
+    pub fn wait_for(&self, marker: &str) -> String {
+        let mut passed = String::new();
+        while let Ok(line) = self.log.recv_timeout(Duration::from_secs(120)) {
+            match line.split_once(marker) {
+                Some((_, rest)) => return rest.into(),
+                None => passed += &(line + "\n"),
+            }
+        }
+        panic!("no {marker:?} in:\n{passed}")
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }
 

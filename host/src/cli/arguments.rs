@@ -1,9 +1,12 @@
 //! The commands and their flags.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 use tackroom::{HostRule, ModelChoice, Seconds};
+
+use super::skills::SkillCommand;
 
 const EXAMPLES: &str = "Examples:
   tackroom run \"make the report script handle empty rows\" --model anthropic/claude-sonnet-5
@@ -80,7 +83,9 @@ pub enum Command {
     },
     /// Call one tool, with no model
     Call(CallArguments),
-    /// Manage skills, and what they may do
+    /// Serve installed tools and SKILL.md skills to another agent
+    Mcp(McpArguments),
+    /// Make, share and manage skills, and what they may do
     #[command(subcommand)]
     Skill(SkillCommand),
     /// Manage the secrets that skills can use without seeing
@@ -185,72 +190,26 @@ pub struct CallArguments {
     pub timeout: Option<Seconds>,
 }
 
+#[derive(Args)]
+pub struct McpArguments {
+    #[command(flatten)]
+    pub place: Place,
+    /// Serve the built-in files, shell and web tools too
+    #[arg(long)]
+    pub built_in: bool,
+    /// Serve Streamable HTTP at /mcp, in place of stdio. The token is TACKROOM_MCP_TOKEN, or a new one
+    #[arg(long, value_name = "ADDRESS:PORT")]
+    pub listen: Option<SocketAddr>,
+    /// Another name that clients use for this server, as in their Host header
+    #[arg(long, value_name = "HOST", requires = "listen")]
+    pub allow_host: Vec<String>,
+    /// A web page that may call this server
+    #[arg(long, value_name = "ORIGIN", requires = "listen")]
+    pub allow_origin: Vec<String>,
+}
+
 fn seconds(text: &str) -> Result<Seconds, String> {
     Ok(text.parse::<f64>().map_err(|error| error.to_string())?.try_into()?)
-}
-
-#[derive(Subcommand)]
-pub enum SkillCommand {
-    /// Install or update a skill, after showing what it asks for
-    Add {
-        /// A WebAssembly component
-        source: PathBuf,
-        /// Install it under this name
-        #[arg(long)]
-        name: Option<String>,
-        /// Accept without asking
-        #[arg(long, short)]
-        yes: bool,
-    },
-    /// Uninstall a skill
-    Remove { name: String },
-    /// List skills and their tools
-    List,
-    /// Show a skill's tools, requests and grants
-    Inspect { name: String },
-    /// Allow a skill more
-    Grant {
-        name: String,
-        #[command(flatten)]
-        what: Capabilities,
-    },
-    /// Take grants away: those named, or else all
-    Revoke {
-        name: String,
-        #[command(flatten)]
-        what: Capabilities,
-    },
-}
-
-#[derive(Args)]
-pub struct Capabilities {
-    /// Read the workspace, or with --read=GLOB a part of it
-    #[arg(long, value_name = "GLOB", num_args = 0..=1, default_missing_value = "**")]
-    pub read: Vec<String>,
-    /// Read and change the workspace, or with --write=GLOB a part of it
-    #[arg(long, value_name = "GLOB", num_args = 0..=1, default_missing_value = "**")]
-    pub write: Vec<String>,
-    /// See private files, such as .env
-    #[arg(long, value_name = "GLOB")]
-    pub reveal: Vec<String>,
-    /// Read another folder
-    #[arg(long, value_name = "DIR")]
-    pub read_folder: Vec<PathBuf>,
-    /// Read and change another folder
-    #[arg(long, value_name = "DIR")]
-    pub write_folder: Vec<PathBuf>,
-    /// Send requests to a host. In full: "METHOD SCHEME://HOST:PORT/PATH"
-    #[arg(long, value_name = "HOST[:PORT]")]
-    pub host: Vec<HostRule>,
-    /// Use a secret
-    #[arg(long, value_name = "NAME")]
-    pub secret: Vec<String>,
-    /// Have a config value
-    #[arg(long, value_name = "NAME=VALUE")]
-    pub set: Vec<String>,
-    /// Keep files in /state between calls
-    #[arg(long)]
-    pub state: bool,
 }
 
 #[derive(Subcommand)]

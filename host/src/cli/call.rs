@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Read};
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tackroom::{Outcome, Status, read_document};
+use tackroom::{Offer, Outcome, Status, read_document};
 
 use super::arguments::CallArguments;
 use super::terminal::{self, line, quoted, safe};
@@ -21,10 +21,10 @@ impl App {
         let arguments = read_json(&arguments)?;
         let mut settings = self.host.settings(&place.workspace)?;
         settings.limits.call_seconds = timeout.unwrap_or(settings.limits.call_seconds);
-        let session = self.host.session(&place.workspace, settings)?;
+        let session = self.host.session(&place.workspace, settings, Offer::One(tool.clone()))?;
         let mut report = session.call(&tool, arguments).await?;
         if let Some(run) = report.run.take_if(|run| run.run.status == Status::Waiting) {
-            report = session.settled(self.settle(run).await?)?;
+            report = session.settled(report, self.settle(run).await?)?;
         }
         self.progress.clear();
 

@@ -2,7 +2,7 @@
 
 mod arguments;
 mod call;
-mod consent;
+mod mcp;
 mod progress;
 mod prompt;
 mod render;
@@ -21,6 +21,7 @@ use clap::Parser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 use tackroom::{Host, Lifetime, Options, UsageError};
+use tokio::signal::unix::{SignalKind, signal};
 
 use arguments::{Arguments, Command};
 use progress::Progress;
@@ -71,7 +72,11 @@ fn run(arguments: Arguments, terminal: Terminal) -> Result<Exit> {
         home: std::env::var_os("TACKROOM_HOME").filter(|home| !home.is_empty()).map(Into::into),
         config: arguments.config,
         compiler: None,
-        lifetime: if advances_a_run { Lifetime::Long } else { Lifetime::Brief },
+        lifetime: if advances_a_run || matches!(arguments.command, Command::Mcp(_)) {
+            Lifetime::Long
+        } else {
+            Lifetime::Brief
+        },
         observer: Some(Arc::new(move |notice| shown.show(notice))),
     })?;
     let app = App { host, terminal, progress };
@@ -105,6 +110,7 @@ impl App {
                 self.answer(which, tackroom::Answer::Text(text)).await
             }
             Command::Call(arguments) => self.call(arguments).await,
+            Command::Mcp(arguments) => self.mcp(arguments).await,
             Command::Skill(command) => self.skill(command).await,
             Command::Secret(command) => self.secret(command),
             Command::Trust { place, revoke: true } => {
@@ -123,6 +129,15 @@ impl App {
                 })
             }
         }
+    }
+}
+
+/// Returns at Ctrl-C or SIGTERM.
+async fn interruption() -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+        pressed = tokio::signal::ctrl_c() => Ok(pressed?),
+        _ = terminate.recv() => Ok(()),
     }
 }
 

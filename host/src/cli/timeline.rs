@@ -34,10 +34,15 @@ pub fn describe(event: &Event) -> Option<String> {
                 line(&called.tool, 64),
                 line(&called.arguments.to_string(), BRIEF)
             );
-            let failure = (!called.outcome.ok)
-                .then(|| format!(" failed: {}", line(&plain(&called.outcome.value), BRIEF)));
-            let notes: String =
-                called.outcome.notes.iter().map(|note| format!(" [{}]", line(note, 400))).collect();
+            let failure = (!called.done.outcome.ok)
+                .then(|| format!(" failed: {}", line(&plain(&called.done.outcome.value), BRIEF)));
+            let notes: String = called
+                .done
+                .outcome
+                .notes
+                .iter()
+                .map(|note| format!(" [{}]", line(note, 400)))
+                .collect();
             format!("{call}{}{notes}", failure.unwrap_or_default())
         }
         Event::Asked { .. } => "waits for you".into(),

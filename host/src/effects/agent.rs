@@ -109,8 +109,11 @@ impl Agent<'_> {
                     for (id, called) in
                         ids.into_iter().zip(door.call_all(effect, requests, stage).await?)
                     {
-                        let answer =
-                            ToolOutcome { id, ok: called.outcome.ok, text: called.outcome.text() };
+                        let answer = ToolOutcome {
+                            id,
+                            ok: called.done.outcome.ok,
+                            text: called.done.outcome.text(),
+                        };
                         repairs += u32::from(called.tool == SUBMIT && !answer.ok);
                         if repairs > self.max_repairs {
                             return Ok(Err(format!(

@@ -9,7 +9,8 @@ use serde_json::Value;
 use wasmtime::component::Val;
 
 use super::tool::{Invocation, Performed};
-use super::{Answer, Outcome, Question, Tool, Toolbox};
+use super::{Answer, Done, Outcome, Question, Tool, Toolbox};
+use crate::gates::Tier;
 use crate::sandbox::{Export, HostRule, NetworkRefusal, Policy, Refusal, ToolCall};
 use crate::skills::{self, Function, Registry, Shape, Skill, StateFolder, Surroundings};
 use crate::text::json_size;
@@ -25,32 +26,28 @@ pub fn toolbox<'a>(
     let mut tools = Toolbox::new();
     for skill in skills {
         for (index, function) in skill.description.functions.iter().enumerate() {
-            let tool = ComponentTool {
-                registry: registry.clone(),
-                skill: skill.clone(),
-                around: around.clone(),
-                schema: Schema::new(function.schema.clone()),
-                index,
-                export: OnceLock::new(),
-                policy: Mutex::new(None),
-            };
-            tools.insert(skill.tool_name(function), Arc::new(tool));
+            tools.insert(
+                skill.tool_name(function),
+                Arc::new(ComponentTool::new(registry, skill, index, around)),
+            );
         }
     }
     tools
 }
 
-/// The store's revision, and whether the user has vouched for the call.
-type PolicyKey = (u64, bool);
-
-struct ComponentTool {
+pub struct ComponentTool {
     registry: Arc<Registry>,
+    name: String,
+    /// The skill whose grants apply.
     skill: Arc<Skill>,
+    /// The skill whose function runs.
+    code: Arc<Skill>,
     index: usize,
     around: Arc<Surroundings>,
     schema: Schema,
     export: OnceLock<Export>,
-    policy: Mutex<Option<(PolicyKey, Arc<Policy>)>>,
+    /// With the store's revision, for calls that the user has not and has vouched for.
+    policies: Mutex<[Option<(u64, Arc<Policy>)>; 2]>,
 }
 
 #[async_trait]
@@ -81,17 +78,67 @@ impl Tool for ComponentTool {
     fn may_send(&self, call: &Invocation) -> Result<bool> {
         let sends = |rules: &[HostRule]| rules.iter().any(|rule| !rule.only_reads());
         Ok(!self.only_reads()
-            && (sends(&permits(call))
-                || (call.vouched_for && sends(&self.policy(call)?.hosts.granted))))
+            && (sends(&permits(call)) || (call.vouched_for && sends(&self.hosts()))))
+    }
+
+    fn result_schema(&self) -> Option<Value> {
+        self.function().result_schema()
+    }
+
+    fn tier(&self) -> Tier {
+        let writes =
+            |policy: Arc<Policy>| policy.files.mounts.iter().any(|it| !it.write.granted.is_empty());
+        if self.policy(true).map_or(true, writes) { Tier::Write } else { Tier::Read }
+    }
+
+    fn hosts(&self) -> Vec<HostRule> {
+        let granted =
+            self.policy(true).map(|policy| policy.hosts.granted.clone()).unwrap_or_default();
+        granted
+            .into_iter()
+            .filter_map(|rule| if self.only_reads() { rule.for_reading() } else { Some(rule) })
+            .collect()
     }
 
     async fn perform(&self, call: &Invocation<'_>) -> Result<Performed> {
-        let failed = |why: String| Ok(Performed::Done(Outcome::failure(why), Layer::default()));
+        self.run(call.arguments, call).await
+    }
+}
+
+impl ComponentTool {
+    pub fn new(
+        registry: &Arc<Registry>,
+        skill: &Arc<Skill>,
+        index: usize,
+        around: &Arc<Surroundings>,
+    ) -> Self {
+        let function = &skill.description.functions[index];
+        Self {
+            registry: registry.clone(),
+            name: skill.tool_name(function),
+            skill: skill.clone(),
+            code: skill.clone(),
+            around: around.clone(),
+            schema: Schema::new(function.schema.clone()),
+            index,
+            export: OnceLock::new(),
+            policies: Mutex::default(),
+        }
+    }
+
+    /// The same code as the tool `name`, with the grants of `skill` in place of its own.
+    pub fn acting_for(self, skill: &Arc<Skill>, name: &str) -> Self {
+        Self { skill: skill.clone(), name: name.into(), ..self }
+    }
+
+    /// Calls the function with `arguments`, as all or part of `call`.
+    pub async fn run(&self, arguments: &Value, call: &Invocation<'_>) -> Result<Performed> {
+        let failed = |why: String| Ok(Outcome::failure(why).into());
         let function = self.function();
-        let Some(arguments) = skills::from_json(&function.parameters, call.arguments) else {
+        let Some(arguments) = skills::from_json(&function.parameters, arguments) else {
             return failed("The arguments do not fit the function's types.".into());
         };
-        let program = match self.registry.program(&self.skill, &self.around.limits).await {
+        let program = match self.registry.program(&self.code, &self.around.limits).await {
             Ok(program) => program,
             Err(error) => return failed(format!("{error:#}")),
         };
@@ -100,13 +147,13 @@ impl Tool for ComponentTool {
                 .export(function.interface.as_deref(), &function.export)
                 .expect("it was described")
         };
-        let policy = self.policy(call)?;
+        let policy = self.policy(call.vouched_for)?;
         let state = match &policy.state {
             Some(folder) => Some(StateFolder::lock(folder).await?),
             None => None,
         };
 
-        let run = (self.registry.sandbox)
+        let mut run = (self.registry.sandbox)
             .call(ToolCall {
                 program,
                 export: self.export.get_or_init(find),
@@ -126,7 +173,7 @@ impl Tool for ComponentTool {
             return Ok(Performed::Needs(question));
         }
 
-        let mut outcome = self.outcome(run.result);
+        let (mut outcome, seen) = (self.outcome(run.result), run.files.take_seen());
         let changes = match outcome.ok {
             true => self.settle(run.files, state).unwrap_or_else(|error| {
                 outcome = Outcome::failure(format!("Its files could not be kept: {error:#}"));
@@ -141,33 +188,37 @@ impl Tool for ComponentTool {
                 Layer::default()
             }
         };
-        let explain =
-            |refusal| skills::explain(refusal, &self.skill, function, &self.around.workspace);
+        let explain = |refusal| {
+            skills::explain(
+                refusal,
+                &self.skill,
+                (&self.name, function.read_only),
+                &self.around.workspace,
+            )
+        };
         outcome.notes.extend(run.refusals.iter().map(explain));
         outcome.notes.dedup();
-        Ok(Performed::Done(outcome, changes))
+        Ok(Performed::Done(Done { outcome, changes, seen }))
     }
-}
 
-impl ComponentTool {
     fn function(&self) -> &Function {
-        &self.skill.description.functions[self.index]
+        &self.code.description.functions[self.index]
     }
 
     /// Worked out again after any change to the store, so a revoked grant is gone by the next call.
-    fn policy(&self, call: &Invocation) -> Result<Arc<Policy>> {
-        let key = (self.registry.store.revision()?, call.vouched_for);
-        let mut cached = self.policy.lock();
-        if let Some((_, policy)) = cached.as_ref().filter(|(known, _)| *known == key) {
+    fn policy(&self, vouched_for: bool) -> Result<Arc<Policy>> {
+        let revision = self.registry.store.revision()?;
+        let cached = &mut self.policies.lock()[usize::from(vouched_for)];
+        if let Some((_, policy)) = cached.as_ref().filter(|(known, _)| *known == revision) {
             return Ok(policy.clone());
         }
         let policy = self.registry.policy(
-            &self.skill,
+            (&self.skill, &self.code),
             self.only_reads(),
-            !call.vouched_for,
+            !vouched_for,
             &self.around,
         )?;
-        Ok(cached.insert((key, policy.into())).1.clone())
+        Ok(cached.insert((revision, policy.into())).1.clone())
     }
 
     /// What a person could approve that would let a refused request through.
@@ -186,7 +237,7 @@ impl ComponentTool {
             }
             _ => None,
         })?;
-        let tool = self.skill.tool_name(self.function());
+        let tool = self.name.clone();
         Some(Question::Call {
             tool,
             arguments: call.arguments.clone(),
@@ -197,12 +248,11 @@ impl ComponentTool {
 
     /// A `result` that is returned directly decides whether the call succeeded.
     fn outcome(&self, returned: Result<Option<Val>, String>) -> Outcome {
-        let name = || self.skill.tool_name(self.function());
         let json = |shape: Option<&Shape>, value: Option<Val>| {
             shape.zip(value).map_or(Value::Null, |(shape, value)| skills::to_json(shape, value))
         };
         let outcome = match (&self.function().result, returned) {
-            (_, Err(why)) => return Outcome::failure(format!("{} {why}", name())),
+            (_, Err(why)) => return Outcome::failure(format!("{} {why}", self.name)),
             (Some(Shape::Result(cases)), Ok(Some(Val::Result(result)))) => match result {
                 Ok(value) => Outcome::success(json(cases[0].payload.as_ref(), value.map(|it| *it))),
                 Err(error) => {
@@ -215,8 +265,7 @@ impl ComponentTool {
         match json_size(&outcome.value) > limits.result_bytes() {
             true => Outcome::failure(format!(
                 "{} returned more than {} MiB (limits.result_mib)",
-                name(),
-                limits.result_mib
+                self.name, limits.result_mib
             )),
             false => outcome,
         }

@@ -7,11 +7,11 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use super::tool::{Invocation, Performed};
-use super::{Answer, Called, Event, Outcome, Question, Stop, Stream, Tool, Toolbox};
+use super::{Answer, Called, Done, Event, Outcome, Question, Stop, Stream, Tool, Toolbox};
 use crate::error::suggest;
 use crate::gates::{Decision, Gates, Verdict};
 use crate::text::excerpt;
-use crate::workspace::{Layer, Stage};
+use crate::workspace::Stage;
 
 /// The door as one context sees it.
 pub struct Door<'a> {
@@ -46,7 +46,8 @@ impl Door<'_> {
             for result in join_all(running).await {
                 match result {
                     Ok(called) => {
-                        stage.absorb(&called.changes);
+                        stage.absorb(&called.done.changes);
+                        stage.saw(&called.done.seen);
                         made.push(called);
                     }
                     Err(Stop::Waiting(pending)) => waiting.extend(pending),
@@ -76,10 +77,10 @@ impl Door<'_> {
             _ => {}
         }
         let started = Instant::now();
-        let (decision, (outcome, changes)) = match self.validate(&name, &arguments) {
+        let (decision, done) = match self.validate(&name, &arguments) {
             Err(problem) => (None, refused(problem)),
             Ok(tool) => {
-                let decision = self.gates.judge(&name);
+                let decision = self.gates.judge(&name, tool.tier());
                 let result = self
                     .gate_and_perform(effect, (&name, tool), &arguments, &decision, stage)
                     .await?;
@@ -87,8 +88,7 @@ impl Door<'_> {
             }
         };
         let micros = started.elapsed().as_micros() as u64;
-        let called =
-            Arc::new(Called { effect, tool: name, arguments, decision, outcome, changes, micros });
+        let called = Arc::new(Called { effect, tool: name, arguments, decision, done, micros });
         self.stream.append(&Event::Called(called.clone()))?;
         Ok(called)
     }
@@ -122,7 +122,7 @@ impl Door<'_> {
         arguments: &Value,
         decision: &Decision,
         stage: &Stage,
-    ) -> Result<(Outcome, Layer), Stop> {
+    ) -> Result<Done, Stop> {
         let rule = decision.rule.as_deref().unwrap_or_default();
         let this_call = || (name.to_owned(), arguments.clone());
         let mut questions = Vec::new();
@@ -161,7 +161,7 @@ impl Door<'_> {
             self.stream.append(&Event::Sending { effect })?;
         }
         match tool.perform(&call).await? {
-            Performed::Done(outcome, changes) => Ok((outcome, changes)),
+            Performed::Done(done) => Ok(done),
             Performed::Needs(question) => {
                 self.stream.ask(effect, question)?;
                 Ok(refused(
@@ -187,10 +187,10 @@ impl Door<'_> {
     }
 }
 
-fn refused(why: String) -> (Outcome, Layer) {
-    (Outcome::failure(why), Layer::default())
+fn refused(why: String) -> Done {
+    Outcome::failure(why).into()
 }
 
-fn declined(reason: &str) -> (Outcome, Layer) {
+fn declined(reason: &str) -> Done {
     refused(format!("The user declined: {reason}"))
 }

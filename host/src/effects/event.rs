@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Answer, Outcome, Pending, Question};
+use super::{Answer, Done, Pending, Question};
 use crate::gates::Decision;
 use crate::model::{Said, Turn};
 use crate::workspace::Layer;
@@ -115,9 +115,8 @@ pub struct Called {
     pub arguments: Value,
     /// `None` when the call was invalid, and so never reached the gates.
     pub decision: Option<Decision>,
-    pub outcome: Outcome,
-    #[serde(default, skip_serializing_if = "Layer::is_empty")]
-    pub changes: Layer,
+    #[serde(flatten)]
+    pub done: Done,
     pub micros: u64,
 }
 

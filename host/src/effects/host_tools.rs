@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 use super::tool::{Invocation, Performed};
 use super::{Answer, Outcome, Question, Tool};
 use crate::validation::Schema;
-use crate::workspace::Layer;
 
 pub const SUBMIT: &str = "submit";
 pub const ASK_USER: &str = "ask_user";
@@ -37,7 +36,7 @@ impl Tool for Submit {
     }
 
     async fn perform(&self, _: &Invocation<'_>) -> Result<Performed> {
-        Ok(Performed::Done(Outcome::success("Accepted."), Layer::default()))
+        Ok(Outcome::success("Accepted.").into())
     }
 }
 
@@ -71,9 +70,7 @@ impl Tool for AskUser {
 
     async fn perform(&self, call: &Invocation<'_>) -> Result<Performed> {
         Ok(match call.answers.last() {
-            Some((_, Answer::Text(answer))) => {
-                Performed::Done(Outcome::success(answer.as_str()), Layer::default())
-            }
+            Some((_, Answer::Text(answer))) => Outcome::success(answer.as_str()).into(),
             _ => {
                 let question = call.arguments["question"].as_str().unwrap_or_default().into();
                 Performed::Needs(Question::Question { question })

@@ -1,23 +1,31 @@
 //! The one door: every effect is validated, gated, performed and journaled here.
 
 mod agent;
+mod catalog;
 mod component;
 mod conversation;
 mod door;
 mod event;
+mod guide_tools;
+mod guides;
 mod host_tools;
 mod journal;
 mod question;
+mod remote;
 mod tool;
 
 pub use agent::Agent;
+pub use catalog::{Catalog, Pins, belongs_to};
 pub use component::toolbox;
 pub use door::Door;
 pub use event::{Called, Event, Move, Next, Replied, Sent, Status, StepOutcome, Stopped};
+pub use guide_tools::ACTIVATE;
+pub use guides::Guides;
 pub use host_tools::{ASK_USER, AskUser, SUBMIT, Submit};
 pub use journal::{Journal, Notice, Observer, Record, Stream};
 pub use question::{Answer, Pending, Question};
-pub use tool::{Outcome, Tool, Toolbox};
+pub use remote::{pin_tools, server};
+pub use tool::{Done, Outcome, Tool, Toolbox};
 
 /// Why work stopped short of an outcome. The journal holds all that is needed to go on.
 pub enum Stop {

@@ -10,9 +10,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Answer, Question};
+use crate::gates::Tier;
+use crate::sandbox::HostRule;
 use crate::text::{excerpt, plain};
 use crate::validation::Schema;
-use crate::workspace::{Layer, Stage};
+use crate::workspace::{Layer, Seen, Stage};
 
 /// The most of one result that a model is shown.
 const SHOWN_BYTES: usize = 64_000;
@@ -28,6 +30,20 @@ pub trait Tool: Send + Sync {
     /// The error says what to repair.
     fn check(&self, arguments: &Value) -> Result<(), String> {
         self.parameters().check(arguments)
+    }
+
+    /// The JSON Schema of its results, unless they are plain text.
+    fn result_schema(&self) -> Option<Value> {
+        None
+    }
+
+    fn tier(&self) -> Tier {
+        Tier::Read
+    }
+
+    /// The hosts that it can reach without asking for them.
+    fn hosts(&self) -> Vec<HostRule> {
+        Vec::new()
     }
 
     /// Whether its calls may overlap their neighbours in a batch.
@@ -58,9 +74,33 @@ pub struct Invocation<'a> {
 }
 
 pub enum Performed {
-    Done(Outcome, Layer),
+    Done(Done),
     /// Nothing has happened. Once this is answered, the call is made afresh.
     Needs(Question),
+}
+
+/// All that a call did.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Done {
+    /// What it returned.
+    pub outcome: Outcome,
+    /// The files that it changed.
+    #[serde(default, skip_serializing_if = "Layer::is_empty")]
+    pub changes: Layer,
+    #[serde(default, skip_serializing_if = "Seen::is_empty")]
+    pub(crate) seen: Seen,
+}
+
+impl From<Outcome> for Done {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, changes: Layer::default(), seen: Seen::new() }
+    }
+}
+
+impl From<Outcome> for Performed {
+    fn from(outcome: Outcome) -> Self {
+        Self::Done(outcome.into())
+    }
 }
 
 /// What came of a call.

@@ -17,6 +17,18 @@ pub enum Verdict {
     Deny,
 }
 
+/// How much harm a call can do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tier {
+    /// It changes nothing.
+    Read,
+    /// It changes files, which can be undone.
+    Write,
+    /// It cannot be undone, or happens outside the sandbox. It waits for a person.
+    High,
+}
+
 /// A verdict, with the rule that made it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Decision {
@@ -32,11 +44,14 @@ pub struct Gates(BTreeMap<String, Verdict>);
 
 impl Gates {
     /// A tool's own entry decides. Failing that, the strictest pattern that matches it does.
-    pub fn judge(&self, tool: &str) -> Decision {
+    pub fn judge(&self, tool: &str, tier: Tier) -> Decision {
         let matching = self.0.iter().filter(|(pattern, _)| WildMatch::new(pattern).matches(tool));
         match self.0.get_key_value(tool).or_else(|| matching.max_by_key(|(_, verdict)| **verdict)) {
             Some((pattern, &verdict)) => {
                 Decision { verdict, rule: Some(format!("[tools] {pattern}")) }
+            }
+            None if tier == Tier::High => {
+                Decision { verdict: Verdict::Ask, rule: Some("high risk".into()) }
             }
             None => Decision { verdict: Verdict::Allow, rule: None },
         }

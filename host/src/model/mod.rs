@@ -30,7 +30,7 @@ impl Model {
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECTING)
             .read_timeout(SILENCE);
-        if endpoint.is_local() {
+        if crate::sandbox::is_loopback(&endpoint.url) {
             http = http.no_proxy();
             if endpoint.url.scheme() == "http" {
                 // Loading the system's certificates takes longer than a local request.

@@ -9,7 +9,7 @@ use genai::resolver::AuthData;
 use genai::{Headers, ModelIden, ServiceTarget};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use url::{Host, Url};
+use url::Url;
 
 use super::Transcript;
 use crate::error::{suggest, usage};
@@ -118,14 +118,6 @@ impl Endpoint {
 
     pub(super) fn key_variable(&self) -> &'static str {
         self.provider.key_variable
-    }
-
-    pub(super) fn is_local(&self) -> bool {
-        match self.url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            _ => self.url.domain() == Some("localhost"),
-        }
     }
 
     pub(super) fn always_says_why_it_stopped(&self) -> bool {

@@ -61,6 +61,14 @@ impl Default for Limits {
 }
 
 impl Limits {
+    pub(crate) fn component_bytes(&self) -> usize {
+        mib(self.component_mib)
+    }
+
+    pub(crate) fn too_large(&self) -> String {
+        format!("it is larger than {} MiB (limits.component_mib)", self.component_mib)
+    }
+
     pub(crate) fn result_bytes(&self) -> usize {
         mib(self.result_mib)
     }

@@ -26,7 +26,9 @@ pub use compiler::serve_compile_request;
 pub use engine::Lifetime;
 pub use guest::{Policy, Refusal};
 pub use limits::{Limits, Seconds};
-pub use network::{Credential, HostRule, Hosts, NetworkRefusal};
+pub use network::{
+    Canned, CannedResponse, Credential, HostRule, Hosts, NetworkRefusal, is_loopback,
+};
 pub use phase::{Brief, Call, Message, PHASE_INTERFACE, PhaseRequest, Reply, ToolOutcome};
 
 use crate::store::{Blobs, Digest};

@@ -2,20 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use encoding_rs::UTF_8;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use wasmparser::{Parser, Payload};
 use wit_parser::decoding::{DecodedWasm, decode};
 use wit_parser::{Resolve, WorldId, WorldItem};
 
 use super::docs::{Docs, visible};
 use super::shape::{Field, Shape, ShapeReader};
-use super::{Manifest, schema};
+use super::{Contents, GUIDE_FILE, Guide, Manifest, schema};
 use crate::sandbox::PHASE_INTERFACE;
 
-pub const MANIFEST_SECTION: &str = "tackroom-manifest";
-pub const WIT_SECTION: &str = "tackroom-wit";
-const SECTION_BYTES: usize = 256 << 10;
 const MOST_TOOLS: usize = 256;
 
 /// What a component offers.
@@ -23,6 +20,10 @@ const MOST_TOOLS: usize = 256;
 pub struct Description {
     /// `None` for a bare component.
     pub manifest: Option<Manifest>,
+    /// Its `SKILL.md`.
+    pub guide: Option<Guide>,
+    /// It carries files, which it finds at `/skills/NAME`.
+    pub has_files: bool,
     /// Its tools.
     pub functions: Vec<Function>,
     /// It can run as a phase.
@@ -48,37 +49,28 @@ pub struct Function {
     pub(crate) result: Option<Shape>,
 }
 
-/// The manifest and the doc comments in a component's custom sections, at any depth.
-pub fn sections(component: &[u8]) -> Result<(Option<Manifest>, Docs), String> {
-    let (mut manifest, mut docs, mut bytes) = (None, Docs::default(), 0);
-    for payload in Parser::new(0).parse_all(component) {
-        let Payload::CustomSection(section) = payload.map_err(|error| error.to_string())? else {
-            continue;
-        };
-        if ![MANIFEST_SECTION, WIT_SECTION].contains(&section.name()) {
-            continue;
-        }
-        bytes += section.data().len();
-        if bytes > SECTION_BYTES {
-            return Err(format!("its manifest and WIT take more than {} KiB", SECTION_BYTES >> 10));
-        }
-        let (text, ..) = encoding_rs::UTF_8.decode(section.data());
-        if section.name() == WIT_SECTION {
-            docs.add_source(&text).map_err(|why| format!("its WIT section is wrong: {why}"))?;
-        } else if manifest.is_some() {
-            return Err("it has two manifests".into());
-        } else {
-            manifest = Some(
-                Manifest::parse(&text).map_err(|why| format!("its manifest is wrong: {why}"))?,
-            );
-        }
-    }
-    Ok((manifest, docs))
-}
-
 impl Description {
+    /// All but what takes reading the code.
+    pub(crate) fn outline(contents: &Contents) -> Result<Self, String> {
+        let manifest = contents.manifest.map(|bytes| Manifest::parse(&UTF_8.decode(bytes).0));
+        let guide = contents.files.get(GUIDE_FILE).map(|bytes| Guide::parse(bytes));
+        Ok(Self {
+            manifest: manifest
+                .transpose()
+                .map_err(|why| format!("its manifest is wrong: {why}"))?,
+            guide: guide.transpose().map_err(|why| format!("its SKILL.md is wrong: {why}"))?,
+            has_files: !contents.files.is_empty(),
+            ..Self::default()
+        })
+    }
+
     pub(crate) fn of(component: &[u8]) -> Result<Self, String> {
-        let (manifest, mut docs) = sections(component)?;
+        let (contents, mut docs) = (Contents::of(component)?, Docs::default());
+        let mut description = Self::outline(&contents)?;
+        for wit in contents.wit {
+            docs.add_source(&UTF_8.decode(wit).0)
+                .map_err(|why| format!("its WIT section is wrong: {why}"))?;
+        }
         // The decoder asserts where a valid component has no WIT form.
         let (resolve, world) = match std::panic::catch_unwind(|| decode(component)) {
             Ok(Ok(DecodedWasm::Component(resolve, world))) => (resolve, world),
@@ -91,7 +83,6 @@ impl Description {
         check_contract(&resolve, world)?;
         resolve.types.iter().for_each(|(_, definition)| docs.add_type(definition));
 
-        let mut description = Self { manifest, ..Self::default() };
         let exports = exports(&resolve, world);
         description.is_phase = exports.iter().any(|it| it.0.as_deref().is_some_and(is_phase));
         let exports: Vec<_> =
@@ -146,6 +137,15 @@ impl Description {
 }
 
 impl Function {
+    /// The JSON Schema of what a successful call returns, unless that is plain text or nothing.
+    pub(crate) fn result_schema(&self) -> Option<Value> {
+        let shape = match self.result.as_ref()? {
+            Shape::Result(cases) => cases[0].payload.as_ref()?,
+            shape => shape,
+        };
+        (*shape != Shape::String).then(|| schema::for_results(shape))
+    }
+
     fn read(
         resolve: &Resolve,
         docs: &Docs,
@@ -233,7 +233,7 @@ fn is_internal(interface: Option<&str>, function: &str) -> bool {
 }
 
 /// `b` in `x:a/b@1.0.0`.
-fn short_name(interface: &str) -> &str {
+pub fn short_name(interface: &str) -> &str {
     let name = interface.rsplit('/').next().unwrap_or(interface);
     name.split('@').next().unwrap_or(name)
 }

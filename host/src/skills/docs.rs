@@ -18,8 +18,13 @@ pub struct Docs {
 
 impl Docs {
     pub fn add_source(&mut self, wit: &str) -> Result<(), String> {
-        let group = UnresolvedPackageGroup::parse("embedded.wit", wit)
-            .map_err(|(map, error)| error.render(&map))?;
+        // Only one file of a package need name it.
+        let parse = |wit: &str| {
+            UnresolvedPackageGroup::parse("embedded.wit", wit)
+                .map_err(|(map, error)| error.render(&map))
+        };
+        let group =
+            parse(wit).or_else(|why| parse(&format!("package a:b;\n{wit}")).map_err(|_| why))?;
         for package in group.nested.iter().chain([&group.main]) {
             package.types.iter().for_each(|(_, definition)| self.add_type(definition));
             for (_, interface) in &package.interfaces {

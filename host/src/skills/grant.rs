@@ -52,6 +52,17 @@ impl Grant {
         }
     }
 
+    /// Without what is no longer requested. Files and hosts are matched with the requests at each call.
+    pub(crate) fn limited_to(&self, requests: &Requests) -> Self {
+        let mut grant = self.clone();
+        grant.secrets.retain(|name| requests.secrets.contains(name));
+        grant.config.retain(|name, _| requests.config.contains(name));
+        grant.read_folders.retain(|_| requests.folders);
+        grant.write_folders.retain(|_| requests.folders);
+        grant.state &= requests.state;
+        grant
+    }
+
     pub(crate) fn add(&mut self, more: &Self) {
         self.read = self.read.with(&more.read);
         self.write = self.write.with(&more.write);

@@ -1,22 +1,25 @@
 //! Adding and removing skills. Nothing is installed until its proposal has been accepted.
 
-use std::io::Read;
-use std::path::Path;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Result;
 use wasmparser::Parser;
 
+use super::guide::slug;
 use super::manifest::check_name;
+use super::package::Contents;
 use super::registry::is_built_in;
-use super::{Description, Grant, Registry, Skill, describe};
+use super::{Description, Grant, Origin, Package, Registry, Skill, scripts};
 use crate::error::usage;
 use crate::sandbox::Limits;
 
 /// The longest tool name that every provider accepts.
 const TOOL_NAME_BYTES: usize = 64;
 /// With a function's name, these would spell one of the host's own tools.
-const RESERVED: [&str; 1] = ["ask"];
+const RESERVED: [&str; 2] = ["ask", "skill"];
+/// The skill that runs other skills' Python scripts.
+pub const PYTHON: &str = "python";
 
 /// A skill that compiles and links, and what installing it would do.
 pub struct Proposal {
@@ -26,6 +29,9 @@ pub struct Proposal {
     pub grant: Grant,
     /// The version that it would replace, with its grant.
     pub replaces: Option<(Arc<Skill>, Grant)>,
+    /// What will not work as its author meant.
+    pub warnings: Vec<String>,
+    origin: Origin,
 }
 
 impl Proposal {
@@ -35,65 +41,143 @@ impl Proposal {
             .as_ref()
             .is_some_and(|(old, _)| old.digest == self.skill.digest && !old.built_in)
     }
+
+    /// Takes over the replaced version's grant, if this one requests no more. Returns whether it did.
+    pub fn keep_grant(&mut self) -> bool {
+        let Some((old, grant)) = self.replaces.as_ref().filter(|(old, _)| !old.built_in) else {
+            return false;
+        };
+        match (self.skill.requests(), old.requests()) {
+            (Some(new), Some(old)) if new.is_within(old) => self.grant = grant.limited_to(new),
+            (None, None) => self.grant = grant.clone(),
+            _ => return false,
+        }
+        true
+    }
 }
 
 impl Registry {
-    /// Checks the component in `file`. It takes `name`, or else its manifest's, or the file's stem.
+    /// Checks a package. It takes `name`, or else its own, or else its stem.
     pub async fn propose(
         &self,
-        file: &Path,
+        package: Package,
         name: Option<&str>,
         limits: &Limits,
     ) -> Result<Proposal> {
-        let unusable = |why: String| usage!("cannot add {}: {why}", file.display());
-        let bytes = read_component(file, limits.component_mib).map_err(unusable)?;
-        let (manifest, _) = describe::sections(&bytes).map_err(unusable)?;
-        let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-        let own_name = manifest.as_ref().map_or(&*stem, |manifest| &manifest.name);
-        if name.is_none() && is_built_in(own_name) && self.store.skill(own_name)?.is_none() {
-            let remedy =
-                format!("To replace that, pass --name {own_name}; otherwise pass another name");
-            return Err(unusable(format!("`{own_name}` is a built-in skill. {remedy}")));
-        }
-        let name = name.unwrap_or(own_name);
-        self.check_free(name)
+        let unusable = |why: String| usage!("cannot add {}: {why}", package.stem);
+        check_form(&package.bytes, limits).map_err(unusable)?;
+        let contents = Contents::of(&package.bytes).map_err(unusable)?;
+        let outline = Description::outline(&contents).map_err(unusable)?;
+        let mut warnings = outline.guide.iter().flat_map(|guide| guide.warnings.clone()).collect();
+        let name = match name {
+            Some(name) => name.into(),
+            None => self.own_name(&outline, &package, &mut warnings).map_err(unusable)?,
+        };
+        self.check_free(&name)
             .map_err(|why| unusable(format!("{why}. Pass another name with --name")))?;
 
-        // Compiled first, so that hostile input meets the limited process before it meets this one.
-        let digest = self.store.blobs.put(&bytes)?;
-        let unread = Skill::new(name, digest, false, Description::default());
-        if let Err(error) = self.program(&unread, limits).await {
-            return Err(unusable(load_problem(&error)));
+        let digest = self.store.blobs.put(&package.bytes)?;
+        let mut skill = Skill::new(&name, digest, false, outline);
+        if contents.has_code {
+            // Compiled first, so that hostile code meets the limited process before it meets this one.
+            self.program(&skill, limits).await.map_err(|error| unusable(load_problem(&error)))?;
+            skill.description = Description::of(&package.bytes).map_err(unusable)?;
         }
-        let skill = Skill::new(name, digest, false, Description::of(&bytes).map_err(unusable)?);
         check_tools(&skill).map_err(unusable)?;
+        if skill.description.guide.is_some() {
+            let obstacles = scripts::obstacles(&contents.files, self.python_modules()?.as_ref());
+            warnings.extend(
+                obstacles.into_iter().map(|(script, why)| format!("{script} cannot run: {why}")),
+            );
+        }
 
-        let old = self.find(name)?;
-        let replaces =
-            old.map(|old| self.stored_grant(&old).map(|grant| (old, grant))).transpose()?;
-        Ok(Proposal {
-            grant: skill.requests().map(Grant::accepting).unwrap_or_default(),
-            skill,
-            replaces,
-        })
+        let replaces = self
+            .find(&name)?
+            .map(|old| self.stored_grant(&old).map(|grant| (old, grant)))
+            .transpose()?;
+        let grant = skill.requests().map(Grant::accepting).unwrap_or_default();
+        Ok(Proposal { skill, grant, replaces, warnings, origin: package.origin })
+    }
+
+    fn own_name(
+        &self,
+        outline: &Description,
+        package: &Package,
+        warnings: &mut Vec<String>,
+    ) -> Result<String, String> {
+        let name = match (&outline.manifest, &outline.guide) {
+            (Some(manifest), _) => manifest.name.clone(),
+            (None, Some(guide)) => {
+                guide.name.clone().or_else(|| slug(&package.stem)).unwrap_or_default()
+            }
+            (None, None) => package.stem.clone(),
+        };
+        let is_special = is_built_in(&name)
+            || RESERVED.contains(&&*name.to_ascii_lowercase())
+            || (name == PYTHON && package.origin.source != PYTHON);
+        match (is_special, &outline.guide) {
+            (false, _) => Ok(name),
+            (true, Some(_)) if outline.manifest.is_none() => {
+                warnings.push(format!(
+                    "the name `{name}` is Tackroom's own, so it is called `{name}-guide`"
+                ));
+                Ok(name + "-guide")
+            }
+            (true, _) => Err(format!(
+                "`{name}` is a built-in skill. To replace that, pass --name {name}; otherwise pass another name"
+            )),
+        }
     }
 
     fn check_free(&self, name: &str) -> Result<(), String> {
         check_name(name)?;
-        let pins = self.pins().map_err(|error| error.to_string())?;
         // State folders are named after skills, and some file systems ignore case.
-        let mut taken = pins.keys().map(String::as_str).filter(|it| *it != name).chain(RESERVED);
-        match taken.find(|other| other.eq_ignore_ascii_case(name)) {
+        let lower = name.to_ascii_lowercase();
+        let own = (is_built_in(&lower) && lower != name) || RESERVED.contains(&&*lower);
+        let installed =
+            self.store.skill_differing_in_case(name).map_err(|error| error.to_string())?;
+        match installed.or(own.then_some(lower)) {
             Some(other) => Err(format!("the name `{other}` is taken")),
             None => Ok(()),
         }
     }
 
+    /// The modules that the Python skill's packages provide, or `None` if it is not installed.
+    fn python_modules(&self) -> Result<Option<BTreeSet<String>>> {
+        let Some(python) = self.find(PYTHON)? else { return Ok(None) };
+        let entries = self
+            .files_of(&python)?
+            .into_iter()
+            .flat_map(|it| it.join("packages").read_dir())
+            .flatten()
+            .flatten();
+        Ok(Some(
+            entries
+                .map(|it| it.file_name().to_string_lossy().trim_end_matches(".py").into())
+                .collect(),
+        ))
+    }
+
     /// Installs what was proposed, with the grant that the proposal holds.
     pub fn install(&self, proposal: &Proposal) -> Result<()> {
-        let Proposal { skill, grant, .. } = proposal;
+        let Proposal { skill, grant, origin, .. } = proposal;
+        let grant = if proposal.changes_nothing() { &self.stored_grant(skill)? } else { grant };
         self.store.set_description(&skill.digest, &serde_json::to_string(&skill.description)?)?;
-        self.store.install_skill(&skill.name, &skill.digest, &serde_json::to_string(grant)?)
+        self.store.install_skill(
+            &skill.name,
+            &skill.digest,
+            &serde_json::to_string(origin)?,
+            &serde_json::to_string(grant)?,
+        )
+    }
+
+    /// Where an installed skill came from.
+    pub fn origin(&self, name: &str) -> Result<Option<Origin>> {
+        Ok(self
+            .store
+            .skill_origin(name)?
+            .map(|origin| serde_json::from_str(&origin))
+            .transpose()?)
     }
 
     /// Uninstalls a skill. Runs that have pinned it keep it.
@@ -105,23 +189,15 @@ impl Registry {
     }
 }
 
-fn read_component(file: &Path, limit_mib: u32) -> Result<Vec<u8>, String> {
-    let metadata = file.metadata().map_err(|error| error.to_string())?;
-    let limit = u64::from(limit_mib) << 20;
-    if !metadata.is_file() {
-        return Err("it is not a file".into());
-    } else if metadata.len() > limit {
-        return Err(format!("it is larger than {limit_mib} MiB (limits.component_mib)"));
-    }
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(file).and_then(|file| file.take(limit).read_to_end(&mut bytes));
-    read.map_err(|error| error.to_string())?;
-    if Parser::is_core_wasm(&bytes) {
-        Err("it is a core module, not a component. Build for wasm32-wasip2, or wrap it with `wasm-tools component new`".into())
-    } else if !Parser::is_component(&bytes) {
+fn check_form(bytes: &[u8], limits: &Limits) -> Result<(), String> {
+    if bytes.len() > limits.component_bytes() {
+        Err(limits.too_large())
+    } else if Parser::is_core_wasm(bytes) {
+        Err("it is a core module, not a component. Build for wasm32-wasip2, or wrap it: tackroom skill build --module FILE".into())
+    } else if !Parser::is_component(bytes) {
         Err("it is not a WebAssembly component".into())
     } else {
-        Ok(bytes)
+        Ok(())
     }
 }
 
@@ -137,8 +213,8 @@ fn load_problem(error: &anyhow::Error) -> String {
 }
 
 fn check_tools(skill: &Skill) -> Result<(), String> {
-    let Description { functions, is_phase, unusable, .. } = &skill.description;
-    if functions.is_empty() && !is_phase {
+    let Description { functions, is_phase, unusable, guide, .. } = &skill.description;
+    if functions.is_empty() && !is_phase && guide.is_none() {
         let reasons: String =
             unusable.iter().map(|(name, why)| format!("; `{name}`: {why}")).collect();
         return Err(format!("it exports no function that can be a tool{reasons}"));

@@ -58,6 +58,20 @@ pub struct ToolNotes {
     pub schema: Option<Value>,
 }
 
+impl Requests {
+    /// Whether these ask for nothing that `other` does not.
+    pub(crate) fn is_within(&self, other: &Self) -> bool {
+        let within = |ours: &Globs, theirs: Globs| ours.without(&theirs).is_empty();
+        within(&self.read, other.read.with(&other.write))
+            && within(&self.write, other.write.clone())
+            && self.hosts.iter().all(|rule| other.hosts.contains(rule))
+            && self.secrets.is_subset(&other.secrets)
+            && self.config.is_subset(&other.config)
+            && (other.folders || !self.folders)
+            && (other.state || !self.state)
+    }
+}
+
 impl Manifest {
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let mut manifest: Self = toml::from_str(text).map_err(|error| error.to_string())?;
@@ -74,11 +88,11 @@ pub fn check_name(name: &str) -> Result<(), String> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
     match name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(allowed)
-        && name.len() <= 62
+        && name.len() <= 64
     {
         true => Ok(()),
         false => Err(format!(
-            "`{name}` cannot name a skill: use up to 62 letters, digits, `-` and `_`, starting with a letter or digit"
+            "`{name}` cannot name a skill: use up to 64 letters, digits, `-` and `_`, starting with a letter or digit"
         )),
     }
 }

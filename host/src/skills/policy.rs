@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::{Grant, Registry, Requests, Skill};
 use crate::error::usage;
-use crate::sandbox::{Credential, HostRule, Hosts, Limits, Policy};
+use crate::sandbox::{Canned, Credential, HostRule, Hosts, Limits, Policy};
 use crate::store::private_folder;
 use crate::workspace::{Access, Globs, Mount, Scope};
 
@@ -19,6 +20,7 @@ pub struct Surroundings {
     pub declared: BTreeMap<String, Grant>,
     pub resolve: BTreeMap<String, IpAddr>,
     pub limits: Limits,
+    pub canned: Option<Arc<Canned>>,
 }
 
 impl Registry {
@@ -41,9 +43,10 @@ impl Registry {
         Ok(grant)
     }
 
+    /// For running `code` under the grants of `skill`. They differ when an interpreter runs a script.
     pub(crate) fn policy(
         &self,
-        skill: &Skill,
+        (skill, code): (&Skill, &Skill),
         read_only: bool,
         sending_needs_permit: bool,
         around: &Surroundings,
@@ -69,6 +72,10 @@ impl Registry {
                 read: Scope::default(),
                 ..whole("/state", Path::new("/state"), false)
             });
+        }
+        for owner in [skill].into_iter().chain((code.name != skill.name).then_some(code)) {
+            let folder = self.files_of(owner)?;
+            mounts.extend(folder.map(|it| whole(&format!("/skills/{}", owner.name), &it, false)));
         }
         if read_only {
             mounts.iter_mut().for_each(|mount| mount.write = Scope::default());
@@ -98,6 +105,7 @@ impl Registry {
                 sending_needs_permit,
                 credentials,
                 resolve: around.resolve.clone(),
+                canned: around.canned.clone(),
             },
             state,
             variables,

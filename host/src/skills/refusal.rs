@@ -2,13 +2,19 @@
 
 use std::path::Path;
 
-use super::{Function, Requests, Skill};
+use super::{Requests, Skill};
 use crate::sandbox::{NetworkRefusal, Refusal};
 use crate::text::{excerpt, shell_word};
 use crate::workspace::FileRefusal;
 
-pub fn explain(refusal: &Refusal, skill: &Skill, function: &Function, workspace: &Path) -> String {
-    let speaker = Speaker { skill, function, workspace };
+/// `skill` is the one whose grants were in force for the call to `tool`.
+pub fn explain(
+    refusal: &Refusal,
+    skill: &Skill,
+    (tool, read_only): (&str, bool),
+    workspace: &Path,
+) -> String {
+    let speaker = Speaker { skill, tool, read_only, workspace };
     let (what, remedy) = match refusal {
         Refusal::File(refusal) => speaker.file(refusal),
         Refusal::Network(refusal) => speaker.network(refusal),
@@ -31,7 +37,8 @@ pub fn explain(refusal: &Refusal, skill: &Skill, function: &Function, workspace:
 
 struct Speaker<'a> {
     skill: &'a Skill,
-    function: &'a Function,
+    tool: &'a str,
+    read_only: bool,
     workspace: &'a Path,
 }
 
@@ -58,7 +65,7 @@ impl Speaker<'_> {
             false => root.join(path).display().to_string(),
         };
         match refusal {
-            FileRefusal::Write { root, path } if self.function.read_only => (
+            FileRefusal::Write { root, path } if self.read_only => (
                 format!("changing {}", named(root, path)),
                 "This tool declares that it only reads.".into(),
             ),
@@ -66,6 +73,11 @@ impl Speaker<'_> {
                 if root == Path::new("/state") =>
             {
                 ("a state folder".into(), self.grant_if(|asked| asked.state, "--state"))
+            }
+            FileRefusal::Write { root, .. }
+                if root.parent().is_some_and(|it| it.ends_with("unpacked")) =>
+            {
+                ("changing the skill's own files".into(), NEVER.into())
             }
             FileRefusal::Read { root, path } => {
                 let requested = |asked: &Requests| asked.read.with(&asked.write).leads_into(path);
@@ -106,7 +118,7 @@ impl Speaker<'_> {
             }
             NetworkRefusal::NotGranted { needed, request } => (request.clone(), host(needed)),
             NetworkRefusal::NeedsPermit { request, .. } => {
-                let tool = self.skill.tool_name(self.function);
+                let tool = self.tool;
                 (
                     request.clone(),
                     format!(

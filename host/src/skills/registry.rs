@@ -1,13 +1,14 @@
 //! The skills that exist now, and the versions that runs have pinned.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use anyhow::{Context, Result, anyhow};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::{Description, Function, Grant, Requests, Secrets};
+use super::{Description, Function, Grant, Requests, Secrets, package};
 use crate::error::{suggest, usage};
 use crate::sandbox::{Limits, Program, Sandbox};
 use crate::store::{Digest, Store};
@@ -45,10 +46,6 @@ impl Skill {
     /// The name that everyone calls `function` by.
     pub fn tool_name(&self, function: &Function) -> String {
         format!("{}_{}", self.name, function.name)
-    }
-
-    pub(crate) fn pin(&self) -> Pin {
-        Pin { digest: self.digest, built_in: self.built_in }
     }
 
     /// What its grant is bound to. A built-in skill keeps its grant when Tackroom is upgraded.
@@ -164,6 +161,12 @@ impl Registry {
         };
         let loaded = skill.program.get_or_try_init(load).await;
         loaded.with_context(|| format!("cannot load the skill `{}`", skill.name))
+    }
+
+    /// The folder that holds the files that a skill carries, if it has any.
+    pub(crate) fn files_of(&self, skill: &Skill) -> Result<Option<PathBuf>> {
+        let unpack = || package::unpacked(self.store.home(), &self.store.blobs, &skill.digest);
+        Ok(skill.description.has_files.then(unpack).transpose()?)
     }
 
     pub(super) fn stored_grant(&self, skill: &Skill) -> Result<Grant> {

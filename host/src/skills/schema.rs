@@ -38,6 +38,29 @@ pub fn schema(shape: &Shape) -> Value {
     }
 }
 
+/// As [`schema`], but a float may also be one of the words for numbers that JSON lacks.
+pub fn for_results(shape: &Shape) -> Value {
+    fn widen(schema: &mut Value) {
+        match schema {
+            Value::Object(keywords) => {
+                match keywords.get_mut("type") {
+                    Some(kind) if *kind == "number" => *kind = json!(["number", "string"]),
+                    Some(Value::Array(kinds)) if kinds[0] == "number" => {
+                        kinds.push("string".into())
+                    }
+                    _ => {}
+                }
+                keywords.values_mut().for_each(widen);
+            }
+            Value::Array(items) => items.iter_mut().for_each(widen),
+            _ => {}
+        }
+    }
+    let mut schema = schema(shape);
+    widen(&mut schema);
+    schema
+}
+
 pub fn object(fields: &[Field]) -> Value {
     let properties: Map<_, _> =
         fields.iter().map(|it| (it.name.clone(), described(schema(&it.shape), &it.docs))).collect();

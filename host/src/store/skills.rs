@@ -21,10 +21,41 @@ impl Store {
         Ok(digest.map(|digest| digest.parse()).transpose()?)
     }
 
-    pub fn install_skill(&self, name: &str, digest: &Digest, grant: &str) -> Result<()> {
+    pub fn skill_origin(&self, name: &str) -> Result<Option<String>> {
+        self.one("SELECT origin FROM skills WHERE name = ?", [name])
+    }
+
+    pub fn skill_differing_in_case(&self, name: &str) -> Result<Option<String>> {
+        self.one("SELECT name FROM skills WHERE lower(name) = lower(?1) AND name != ?1", [name])
+    }
+
+    pub fn pinned_tools(&self, server: &Digest) -> Result<Option<Digest>> {
+        let tools: Option<String> =
+            self.one("SELECT tools FROM pinned_tools WHERE server = ?", [server.to_string()])?;
+        Ok(tools.map(|digest| digest.parse()).transpose()?)
+    }
+
+    pub fn pin_tools(&self, server: &Digest, tools: &Digest) -> Result<()> {
+        let insert = "INSERT OR REPLACE INTO pinned_tools VALUES (?, ?)";
         self.blobs.sync()?;
         self.revise(|db| {
-            db.execute("INSERT OR REPLACE INTO skills VALUES (?, ?)", [name, &digest.to_string()])?;
+            Ok(db.execute(insert, [server.to_string(), tools.to_string()]).map(drop)?)
+        })
+    }
+
+    pub fn install_skill(
+        &self,
+        name: &str,
+        digest: &Digest,
+        origin: &str,
+        grant: &str,
+    ) -> Result<()> {
+        self.blobs.sync()?;
+        self.revise(|db| {
+            db.execute(
+                "INSERT OR REPLACE INTO skills VALUES (?, ?, ?)",
+                [name, &digest.to_string(), origin],
+            )?;
             db.execute(SET_GRANT, [name, &digest.to_string(), grant])?;
             Ok(())
         })

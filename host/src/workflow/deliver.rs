@@ -17,8 +17,8 @@ const STREAM: &str = "apply";
 pub struct Delivered {
     /// All that is in them now, or is on its way.
     pub applied: Layer,
-    /// The last thing done was an undo.
-    pub undone: bool,
+    /// What the user has taken back, and not applied again.
+    pub undone: Vec<PathBuf>,
     /// What a crash cut short.
     unfinished: Option<Layer>,
 }
@@ -30,7 +30,11 @@ impl Delivered {
             match record.event {
                 Event::Applying { changes, undo } => {
                     state.applied.absorb(&changes);
-                    (state.unfinished, state.undone) = (Some(changes), undo);
+                    state.undone.retain(|path| !changes.contains(path));
+                    state
+                        .undone
+                        .extend(changes.summary().filter(|_| undo).map(|(path, _)| path.into()));
+                    state.unfinished = Some(changes);
                 }
                 Event::Applied => state.unfinished = None,
                 _ => {}
@@ -120,7 +124,11 @@ impl Courier<'_> {
     }
 
     pub fn undo(&self) -> Result<Layer> {
-        self.insist(self.roll_forward()?.applied.reversed(), true)
+        // If the rest cannot go in, the part that did can still be taken back.
+        let state = self
+            .roll_forward()
+            .or_else(|_| Delivered::read(&self.journal.store, &self.journal.lease.run))?;
+        self.insist(state.applied.reversed(), true)
     }
 
     fn insist(&self, changes: Layer, undo: bool) -> Result<Layer> {

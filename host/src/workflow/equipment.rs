@@ -1,6 +1,6 @@
 //! What a run pinned, resolved into tools, phases and models.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -8,11 +8,11 @@ use wildmatch::WildMatch;
 
 use super::definition::{Action, ToolStep, Workflow};
 use super::run::Spec;
-use crate::effects::{ASK_USER, AskUser, Toolbox, toolbox};
+use crate::effects::{ASK_USER, AskUser, Catalog, Guides, Toolbox};
 use crate::error::{suggest, usage};
 use crate::model::{Endpoint, Model, ModelChoice};
 use crate::settings::AgentSettings;
-use crate::skills::{Pin, Registry, Skill};
+use crate::skills::Registry;
 
 /// An agent's definition, with the user's settings and the defaults laid over it.
 pub struct AgentConfig {
@@ -29,21 +29,21 @@ pub struct Equipment {
     pub spec: Spec,
     pub workflow: Arc<Workflow>,
     pub registry: Arc<Registry>,
-    pub skills: BTreeMap<String, Arc<Skill>>,
+    pub guides: Arc<Guides>,
     pub tools: Toolbox,
     pub models: HashMap<ModelChoice, Model>,
 }
 
 impl Equipment {
     pub fn new(spec: Spec, workflow: Workflow, registry: &Arc<Registry>) -> Result<Self> {
-        let load = |(name, pin): (&String, &Pin)| Ok((name.clone(), registry.pinned(name, *pin)?));
-        let skills: BTreeMap<_, _> = spec.skills.iter().map(load).collect::<Result<_>>()?;
-        for skill in skills.values().filter(|skill| spec.settings.skills.contains_key(&skill.name))
+        let around = spec.settings.surroundings(&spec.workspace).into();
+        let Catalog { guides, mut tools, .. } =
+            Catalog::new(spec.pins.clone(), registry, &spec.settings.mcp, &around)?;
+        for skill in
+            guides.skills.values().filter(|skill| spec.settings.skills.contains_key(&skill.name))
         {
             registry.grant_in(skill, &spec.settings.skills)?;
         }
-        let mut tools =
-            toolbox(registry, skills.values(), &spec.settings.surroundings(&spec.workspace).into());
         tools.insert(ASK_USER.into(), Arc::new(AskUser::default()));
 
         let workflow = Arc::new(workflow);
@@ -51,7 +51,7 @@ impl Equipment {
             spec,
             workflow: workflow.clone(),
             registry: registry.clone(),
-            skills,
+            guides,
             tools,
             models: HashMap::new(),
         };
@@ -69,8 +69,12 @@ impl Equipment {
     }
 
     fn equip(&mut self, name: &str, agent: AgentConfig) -> Result<()> {
-        let phases =
-            self.skills.values().filter(|it| it.description.is_phase).map(|it| it.name.as_str());
+        let phases = self
+            .guides
+            .skills
+            .values()
+            .filter(|it| it.description.is_phase)
+            .map(|it| it.name.as_str());
         if !phases.clone().any(|phase| phase == agent.phase) {
             return Err(usage!(
                 "the agent `{name}` needs the phase `{}`, which is not installed.{}",

@@ -9,6 +9,7 @@ mod deliver;
 mod engine;
 mod equipment;
 mod graph;
+mod identity;
 mod load;
 mod parallel;
 mod report;

@@ -10,9 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::equipment::Equipment;
-use crate::effects::{Answer, Event, Journal, Question, Record, Stream};
+use crate::effects::{Answer, Event, Journal, Pins, Question, Record, Stream};
 use crate::settings::Settings;
-use crate::skills::Pin;
 use crate::store::{Digest, Store, private_folder};
 use crate::workspace::Layer;
 
@@ -24,7 +23,9 @@ pub struct Spec {
     pub workspace: PathBuf,
     /// A blob that holds the workflow as JSON.
     pub workflow: Digest,
-    pub skills: BTreeMap<String, Pin>,
+    pub pins: Pins,
+    /// The text of AGENTS.md or its like.
+    pub identity: String,
     pub settings: Settings,
     /// The file named with `--config`. Its grants are read again on resuming.
     pub config: Option<PathBuf>,

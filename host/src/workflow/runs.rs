@@ -37,7 +37,12 @@ impl Runs {
     pub(super) fn pinned(&self, run: &str) -> Result<(Spec, Workflow)> {
         let mut spec = Spec::read(&self.store, run)?;
         let config = spec.config.as_deref().filter(|file| file.exists());
-        spec.settings.skills = self.settings(&spec.workspace, config)?.skills;
+        let current = self.settings(&spec.workspace, config)?;
+        // A server whose settings are no longer trusted must not be started.
+        spec.pins.servers.retain(|name, _| {
+            current.mcp.get(name).is_some_and(|it| it.digest() == spec.settings.mcp[name].digest())
+        });
+        spec.settings.skills = current.skills;
         let workflow = serde_json::from_slice(&self.store.blobs.read(&spec.workflow)?)?;
         Ok((spec, workflow))
     }
@@ -172,7 +177,10 @@ impl Runs {
             ));
             changes.absorb(&Delivered::read(&self.store, &run.id)?.applied);
         }
-        Ok(patch(&changes, &Spec::read(&self.store, &run.id)?.workspace, &self.store.blobs)?)
+        // Git reads a patch's paths from the top of the repository, wherever it is run.
+        let workspace = Spec::read(&self.store, &run.id)?.workspace;
+        let top = workspace.ancestors().find(|folder| folder.join(".git").exists());
+        Ok(patch(&changes, top.unwrap_or(&workspace), &self.store.blobs)?)
     }
 
     /// The newest runs, newest first.

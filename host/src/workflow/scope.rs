@@ -93,6 +93,8 @@ impl Scope {
 
     fn lookup(&self, name: &str, stage: &Stage) -> Result<Option<Value>> {
         let (run, spec) = (&self.run, &self.run.spec);
+        // What a run inherits is applied with its own changes, so it must be judged with them.
+        let changes = || if self.depth == 0 { stage.all() } else { stage.since_fork() };
         Ok(Some(match name {
             "goal" => spec.goal.as_str().into(),
             "previous" => spec.previous.clone(),
@@ -109,14 +111,14 @@ impl Scope {
                 self.file.agents.keys().map(|agent| (agent.clone(), names(agent))).collect()
             }
             "changed" => {
-                let changes = stage.since_fork();
+                let changes = changes();
                 changes
                     .relative_to(&spec.workspace)
                     .map(|(path, verb)| format!("{verb} {}", path.display()))
                     .collect()
             }
             "diff" => {
-                let patch = patch(&stage.since_fork(), &spec.workspace, &run.journal.store.blobs)?;
+                let patch = patch(&changes(), &spec.workspace, &run.journal.store.blobs)?;
                 excerpt(&String::from_utf8_lossy(&patch), DIFF_BYTES).into()
             }
             _ => return Ok(self.given.get(name).cloned()),

@@ -10,15 +10,15 @@ use serde_json::{Value, json};
 use super::definition::Workflow;
 use super::deliver::Courier;
 use super::equipment::Equipment;
+use super::identity::identity;
 use super::load::load;
 use super::report::last_stop;
 use super::run::{Spec, notes};
 use super::{Report, Runs};
-use crate::effects::{Called, Event, Journal, Notice, Status};
+use crate::effects::{Called, Event, Journal, Notice, Pins, Status};
 use crate::error::{suggest, usage};
 use crate::model::ModelChoice;
 use crate::settings::Settings;
-use crate::skills::Skill;
 use crate::workspace::{Layer, real_folder};
 
 /// What to start a run with.
@@ -58,7 +58,10 @@ impl Runs {
             }
         };
         spec.settings.choose(&request.model);
-        spec.skills = self.registry.pins()?;
+        let around = spec.settings.surroundings(&spec.workspace);
+        spec.pins =
+            Pins::current(&self.registry, &spec.settings.mcp, &around, &self.observer).await?;
+        spec.identity = identity(&spec.workspace, &self.store);
         (spec.goal, spec.approve_plan) = (request.goal, request.approve_plan);
         spec.apply &= !request.no_apply;
         if !request.input.is_null() {
@@ -87,13 +90,13 @@ impl Runs {
     pub(crate) async fn adopt(
         &self,
         (workspace, settings): (&Path, &Settings),
-        skill: &Skill,
+        pins: Pins,
         call: Value,
         made: Option<Arc<Called>>,
     ) -> Result<Report> {
         let (mut spec, workflow) = self.fresh(workspace.into(), settings.clone(), "call")?;
         spec.goal = format!("call {}", call["tool"].as_str().unwrap_or_default());
-        spec.skills = [(skill.name.clone(), skill.pin())].into();
+        spec.pins = pins;
         spec.input = call;
         let equipment = Equipment::new(spec, workflow, &self.registry)?;
         let journal = self.create(&equipment.spec)?;
@@ -114,7 +117,8 @@ impl Runs {
             goal: String::new(),
             input: json!({}),
             workflow: self.store.blobs.put(&serde_json::to_vec(&workflow)?)?,
-            skills: Default::default(),
+            pins: Pins::default(),
+            identity: String::new(),
             config: self.config.clone(),
             approve_plan: false,
             apply: true,
@@ -181,11 +185,8 @@ impl Runs {
             None => (Spec { settings, ..old }, workflow),
         };
         spec.config = self.config.clone().or(spec.config);
-        spec.inherited = if delivered.undone {
-            Layer::default()
-        } else {
-            stopped.changes.beyond(&delivered.applied)
-        };
+        spec.inherited = stopped.changes.beyond(&delivered.applied);
+        delivered.undone.iter().for_each(|path| _ = spec.inherited.split_off(path));
         (spec.previous, spec.apply) = (previous, true);
         Ok((spec, workflow))
     }

@@ -13,7 +13,7 @@ use super::engine::run_workflow;
 use super::parallel::run_parallel;
 use super::scope::Scope;
 use crate::effects::{
-    Agent, Answer, Door, Event, Question, SUBMIT, StepOutcome, Stop, Stream, Tool,
+    ACTIVATE, Agent, Answer, Door, Event, Question, SUBMIT, StepOutcome, Stop, Stream, Tool,
 };
 use crate::text::plain;
 use crate::workspace::{Layer, Stage};
@@ -114,11 +114,18 @@ async fn agent(
     }
     tools.insert(SUBMIT.into(), Arc::new(contract(run, &scope.file, step)));
 
+    let mut instructions = vec![config.instructions.clone(), run.spec.identity.clone()];
+    if tools.contains_key(ACTIVATE) {
+        let work: Vec<_> = given.input.values().map(plain).collect();
+        instructions.insert(1, run.guides.briefing(&run.spec.goal, &work.join("\n"))?);
+    }
+    instructions.retain(|part| !part.is_empty());
+
     let agent = Agent {
         registry: &run.registry,
-        phase: &run.skills[&config.phase],
+        phase: &run.guides.skills[&config.phase],
         model: &run.models[&config.model],
-        instructions: &config.instructions,
+        instructions: &instructions.join("\n\n"),
         gates: &run.spec.settings.tools,
         limits: &run.spec.settings.limits,
         max_turns: config.max_turns,
@@ -144,10 +151,10 @@ async fn tool(
     };
     let door = Door { tools: &scope.run.tools, gates: &scope.run.spec.settings.tools, stream };
     let called = door.call(0, name, arguments, stage).await?;
-    stage.absorb(&called.changes);
-    Ok(match called.outcome.ok {
-        true => StepOutcome::done(called.outcome.value.clone()),
-        false => StepOutcome::failed(called.outcome.text()),
+    stage.absorb(&called.done.changes);
+    Ok(match called.done.outcome.ok {
+        true => StepOutcome::done(called.done.outcome.value.clone()),
+        false => StepOutcome::failed(called.done.outcome.text()),
     })
 }
 

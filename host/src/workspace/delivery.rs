@@ -6,7 +6,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use cap_fs_ext::DirExt;
-use cap_std::fs::{MetadataExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
+use cap_std::fs::{
+    DirBuilder, DirBuilderExt, MetadataExt, OpenOptions, OpenOptionsExt, Permissions,
+    PermissionsExt,
+};
+use rustix::fs::{AtFlags, accessat};
 
 use super::disk::{Disk, unless_missing};
 use super::layer::{Change, Entry, Layer};
@@ -48,6 +52,7 @@ impl<'a> Delivery<'a> {
             match inspect(&mut disk, path).map_err(|error| about(path, error))? {
                 Some(found) if found.matches(&change.now) => {}
                 Some(found) if can_replace(&mut disk, changes, path, change, &found)? => {
+                    require_writable_parent(&mut disk, path).map_err(|error| about(path, error))?;
                     delivery.steps.push(Step { path, found, now: &change.now, parcel });
                 }
                 _ => delivery.conflicts.push(path.clone()),
@@ -64,7 +69,7 @@ impl<'a> Delivery<'a> {
         path: &Path,
         now: &Entry,
     ) -> io::Result<Option<PathBuf>> {
-        if matches!(now, Entry::Absent | Entry::Folder) {
+        if matches!(now, Entry::Absent | Entry::Folder { .. }) {
             return Ok(None);
         }
         // The same each time, so that what a crash left behind is cleared away.
@@ -97,7 +102,7 @@ impl<'a> Delivery<'a> {
                 file.sync_all()?;
             }
             Entry::Link { target } => folder.symlink_contents(target, name)?,
-            Entry::Absent | Entry::Folder => {}
+            Entry::Absent | Entry::Folder { .. } => {}
         }
         Ok(Some(parcel))
     }
@@ -136,14 +141,14 @@ impl Step<'_> {
     fn clear(&self, disk: &mut Disk) -> io::Result<()> {
         match (&self.found, self.now) {
             (Entry::Absent, _) => Ok(()),
-            (Entry::Folder, _) => {
+            (Entry::Folder { .. }, _) => {
                 match disk.parent(self.path).and_then(|(at, name)| at.remove_dir(name)) {
                     // It holds entries that the work never saw, so it stays.
                     Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => Ok(()),
                     removed => removed,
                 }
             }
-            (_, Entry::Absent | Entry::Folder) => {
+            (_, Entry::Absent | Entry::Folder { .. }) => {
                 disk.parent(self.path).and_then(|(at, name)| at.remove_file_or_symlink(name))
             }
             _ => Ok(()),
@@ -159,8 +164,26 @@ impl Step<'_> {
             Some(parcel) => {
                 source.parent(parcel).and_then(|(at, old)| at.rename(old, folder, name))
             }
-            None => folder.create_dir(name),
+            None => {
+                // The owner keeps full access, since the folder has yet to be filled.
+                let mode = if let Entry::Folder { mode: Some(mode) } = self.now {
+                    mode | 0o700
+                } else {
+                    0o777
+                };
+                folder.create_dir_with(name, DirBuilder::new().mode(mode))
+            }
         }
+    }
+}
+
+/// A removal that fails halfway would leave the others done.
+fn require_writable_parent(disk: &mut Disk, path: &Path) -> io::Result<()> {
+    match unless_missing(disk.parent(path))? {
+        Some((folder, _)) => {
+            Ok(accessat(folder, ".", rustix::fs::Access::WRITE_OK, AtFlags::EACCESS)?)
+        }
+        None => Ok(()),
     }
 }
 
@@ -168,7 +191,7 @@ impl Step<'_> {
 fn inspect(disk: &mut Disk, path: &Path) -> io::Result<Option<Entry>> {
     let Some(metadata) = disk.metadata(path)? else { return Ok(Some(Entry::Absent)) };
     Ok(match kind_of(metadata.file_type()) {
-        Kind::Folder => Some(Entry::Folder),
+        Kind::Folder => Some(Entry::Folder { mode: None }),
         Kind::Link => Some(Entry::Link { target: disk.link_target(path)? }),
         Kind::File => Some(Entry::File {
             content: Digest::of_reader(disk.open(path)?)?,
@@ -186,7 +209,7 @@ fn can_replace(
     found: &Entry,
 ) -> io::Result<bool> {
     // Swapping a folder for a file takes two steps, and a crash can fall between them.
-    let swaps_kind = (change.base == Entry::Folder) != (change.now == Entry::Folder);
+    let swaps_kind = change.base.is_folder() != change.now.is_folder();
     let half_swapped = swaps_kind && *found == Entry::Absent;
     if !found.matches(&change.base) && !half_swapped {
         return Ok(false);
@@ -194,12 +217,12 @@ fn can_replace(
     if change.now == Entry::Absent {
         return Ok(true);
     }
-    if *found == Entry::Folder {
+    if found.is_folder() {
         return Ok(empties(disk, all, path));
     }
     let parent = path.parent().expect("the root is never changed");
     Ok(match all.0.get(parent) {
-        Some(change) => change.now == Entry::Folder,
+        Some(change) => change.now.is_folder(),
         None => unless_missing(disk.folder(parent))?.is_some(),
     })
 }

@@ -9,30 +9,28 @@ use serde::{Deserialize, Serialize};
 
 use crate::store::{Blobs, Digest};
 
-/// What is at a path.
+/// What is at a path. A new file or folder has no mode, and gets the user's default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Entry {
     Absent,
-    Folder,
-    /// A new file has no mode, and gets the user's default.
-    File {
-        content: Digest,
-        mode: Option<u32>,
-    },
-    Link {
-        target: String,
-    },
+    Folder { mode: Option<u32> },
+    File { content: Digest, mode: Option<u32> },
+    Link { target: String },
 }
 
 impl Entry {
-    /// Equality, where no mode stands for any.
+    pub fn is_folder(&self) -> bool {
+        matches!(self, Self::Folder { .. })
+    }
+
+    /// Equality, where no mode stands for any, and any two folders are alike.
     pub fn matches(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::File { content: a, mode: m }, Self::File { content: b, mode: n }) => {
                 a == b && (m == n || m.is_none() || n.is_none())
             }
-            _ => self == other,
+            _ => self == other || (self.is_folder() && other.is_folder()),
         }
     }
 }
@@ -59,6 +57,12 @@ impl Layer {
 
     pub(crate) fn contains(&self, path: &Path) -> bool {
         self.0.contains_key(path)
+    }
+
+    /// What it puts in the file at `path`.
+    pub(crate) fn content(&self, path: &Path, blobs: &Blobs) -> Option<Vec<u8>> {
+        let Entry::File { content, .. } = &self.0.get(path)?.now else { return None };
+        blobs.read(content).ok()
     }
 
     /// Lays `later` on top.
@@ -92,7 +96,7 @@ impl Layer {
     /// The changes at or below any of `places`, with the new folders that lead to them.
     pub fn within(&self, places: &[PathBuf]) -> Layer {
         let wanted = |path: &Path, change: &Change| {
-            let leads = |place: &PathBuf| change.now == Entry::Folder && place.starts_with(path);
+            let leads = |place: &PathBuf| change.now.is_folder() && place.starts_with(path);
             places.iter().any(|place| path.starts_with(place) || leads(place))
         };
         let kept = self.0.iter().filter(|(path, change)| wanted(path, change));
@@ -111,7 +115,7 @@ impl Layer {
             Entry::File { content, .. } => {
                 blobs.path(content).metadata().map(|it| (it.len() as i64, 1))
             }
-            Entry::Folder | Entry::Link { .. } => Ok((0, 1)),
+            Entry::Folder { .. } | Entry::Link { .. } => Ok((0, 1)),
         };
         self.0.values().try_fold((0, 0), |(bytes, entries), change| {
             let (before, after) = (weigh(&change.base)?, weigh(&change.now)?);
@@ -133,7 +137,7 @@ impl Layer {
         self.0.iter().filter_map(|(path, Change { base, now, .. })| {
             let verb = match (base, now) {
                 _ if base.matches(now) => return None,
-                (Entry::Absent, Entry::Folder) | (Entry::Folder, Entry::Absent)
+                (Entry::Absent, Entry::Folder { .. }) | (Entry::Folder { .. }, Entry::Absent)
                     if below(&self.0, path).next().is_some() =>
                 {
                     return None;

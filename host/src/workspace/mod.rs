@@ -25,10 +25,11 @@ pub use file::{OpenFile, Quota};
 pub use globs::{Globs, Scope};
 pub use holds::held_back;
 pub use layer::Layer;
+pub use names::is_private;
 pub use operations::{Open, Opened, Stat, View};
 pub use patch::patch;
 pub use resolve::Folder;
-pub use stage::Stage;
+pub use stage::{Seen, Stage};
 pub use tree::Kind;
 
 use rustix::io::Errno;

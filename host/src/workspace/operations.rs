@@ -14,7 +14,7 @@ use super::layer::Entry;
 use super::names::{is_private, is_private_key};
 use super::resolve::{Folder, Purpose, Resolved, check_length, check_spelling, resolve};
 use super::tree::{Kind, Node, Tree};
-use super::{Access, Fault, FileRefusal, Layer, Mount, OpenFile, Quota, Stage};
+use super::{Access, Fault, FileRefusal, Layer, Mount, OpenFile, Quota, Seen, Stage};
 use crate::store::Blobs;
 
 const OWNER_MAY_WRITE: u32 = 0o200;
@@ -65,6 +65,10 @@ impl View {
             .map(|(mount, it)| (Folder { mount, path: it.root.clone() }, it.guest_path.as_str()))
     }
 
+    pub fn take_seen(&mut self) -> Seen {
+        std::mem::take(&mut self.tree.seen)
+    }
+
     pub fn has_changes(&self) -> bool {
         self.tree.has_changes()
     }
@@ -74,6 +78,15 @@ impl View {
     }
 
     pub fn stat(&mut self, at: &Folder, path: &str, follow: bool) -> Result<Stat, Fault> {
+        // With no grant a guest may still enter a mount, so that only real attempts are reported.
+        if path == "." && at.path == self.mount(at).root {
+            return Ok(Stat {
+                kind: Kind::Folder,
+                size: 0,
+                modified: None,
+                identity: identity(&at.path),
+            });
+        }
         let Resolved { path, node, .. } = self.existing(at, path, purpose(follow, path))?;
         let (size, modified) = match (&node, self.tree.stored_metadata(&node)?) {
             (Node::Live(real), _) => (real.len(), real.modified().ok().map(|it| it.into_std())),
@@ -147,7 +160,7 @@ impl View {
     pub fn make_folder(&mut self, at: &Folder, path: &str) -> Result<(), Fault> {
         let found = self.vacant(at, path)?;
         self.may_change(at, &found.path, &found.node, true)?;
-        self.tree.replace(&found.path, Node::Staged(Entry::Folder)).map(drop)
+        self.tree.replace(&found.path, Node::Staged(Entry::Folder { mode: None })).map(drop)
     }
 
     pub fn make_link(&mut self, at: &Folder, path: &str, target: &str) -> Result<(), Fault> {
@@ -212,8 +225,9 @@ impl View {
             self.may_change(at, &from, &node, is_folder)?;
             self.may_change(to, &into, &displaced, is_folder)?;
             if is_folder {
-                let children = self.visible_children(at, &from)?;
-                moves.extend(children.iter().map(|(name, _)| (from.join(name), into.join(name))));
+                // Hidden entries too, which refuse the move instead of being left behind.
+                let names = self.tree.children(&from)?.into_keys();
+                moves.extend(names.map(|name| (from.join(&name), into.join(name))));
             }
             checked += 1;
         }

@@ -39,7 +39,7 @@ pub fn patch(changes: &Layer, root: &Path, blobs: &Blobs) -> io::Result<Vec<u8>>
 
 fn side(entry: &Entry, blobs: &Blobs) -> io::Result<Option<Side>> {
     Ok(match entry {
-        Entry::Absent | Entry::Folder => None,
+        Entry::Absent | Entry::Folder { .. } => None,
         Entry::Link { target } => Some(Side { mode: LINK_MODE, bytes: target.clone().into() }),
         Entry::File { content, mode } => {
             let executable = mode.is_some_and(|mode| mode & 0o100 != 0);

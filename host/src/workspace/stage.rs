@@ -1,21 +1,28 @@
 //! A stack of layers, of which only the top one changes.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::layer::{Change, Entry, Layer, below};
+use super::layer::{Change, Layer, below};
+
+/// Inode numbers by path. They show when a file was removed or swapped after it was read, which
+/// its time of change cannot.
+pub type Seen = BTreeMap<PathBuf, u64>;
 
 #[derive(Clone, Default)]
 pub struct Stage {
     beneath: Vec<Arc<Layer>>,
     own: Arc<Layer>,
+    /// The real files that this context has read.
+    pub(super) seen: Arc<Seen>,
 }
 
 impl Stage {
     /// A stage that sees this one as it is now, and has no changes of its own.
     pub fn fork(&self) -> Self {
         let beneath = self.layers().filter(|layer| !layer.is_empty()).cloned().collect();
-        Self { beneath, own: Arc::default() }
+        Self { beneath, ..Self::default() }
     }
 
     pub fn own(&self) -> &Layer {
@@ -26,6 +33,19 @@ impl Stage {
         if !changes.is_empty() {
             Arc::make_mut(&mut self.own).absorb(changes);
         }
+    }
+
+    pub fn saw(&mut self, files: &Seen) {
+        if !files.is_empty() {
+            Arc::make_mut(&mut self.seen).extend(files.clone());
+        }
+    }
+
+    /// Every layer, as one.
+    pub fn all(&self) -> Layer {
+        let mut all = Layer::default();
+        self.layers().for_each(|layer| all.absorb(layer));
+        all.net()
     }
 
     pub fn discard(&mut self) {
@@ -43,13 +63,12 @@ impl Stage {
     pub fn collision(&self, start: &Stage, changes: &Layer) -> Option<PathBuf> {
         let moved = |path: &Path| self.find(path).filter(|now| start.find(path) != Some(now));
         let collides = |path: &Path, change: &Change| {
-            let both_folders =
-                |theirs: &Change| theirs.now == Entry::Folder && theirs.now == change.now;
-            let parent_gone = |parent| moved(parent).is_some_and(|it| it.now != Entry::Folder);
+            let both_folders = |theirs: &Change| theirs.now.is_folder() && change.now.is_folder();
+            let parent_gone = |parent| moved(parent).is_some_and(|it| !it.now.is_folder());
             let gained_entries = || below(&self.own.0, path).any(|(path, _)| moved(path).is_some());
             moved(path).is_some_and(|theirs| !both_folders(theirs))
                 || path.parent().is_some_and(parent_gone)
-                || (change.now != Entry::Folder && gained_entries())
+                || (!change.now.is_folder() && gained_entries())
         };
         changes.0.iter().find(|(path, change)| collides(path, change)).map(|(path, _)| path.clone())
     }

@@ -13,8 +13,11 @@ use rustix::io::Errno;
 use super::disk::{Disk, unless_missing};
 use super::file::{Draft, Quota, not_stored};
 use super::layer::{Change, Entry, Layer, below};
-use super::{Fault, Stage};
+use super::{Fault, Seen, Stage};
 use crate::store::Blobs;
+
+/// A call that opens more files than this is a search, and its reader has not studied them.
+const MOST_SEEN: usize = 50;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -41,7 +44,7 @@ impl Node {
         match self {
             Self::Live(metadata) => kind_of(metadata.file_type()),
             Self::Staged(Entry::Absent) => Kind::Absent,
-            Self::Staged(Entry::Folder) => Kind::Folder,
+            Self::Staged(Entry::Folder { .. }) => Kind::Folder,
             Self::Staged(Entry::Link { .. }) => Kind::Link,
             Self::Staged(Entry::File { .. }) | Self::Draft { .. } => Kind::File,
         }
@@ -70,6 +73,7 @@ pub struct Tree {
     pub quota: Arc<Quota>,
     /// When the work that this call belongs to began.
     since: SystemTime,
+    pub seen: Seen,
 }
 
 impl Tree {
@@ -81,6 +85,7 @@ impl Tree {
             blobs,
             quota: quota.into(),
             since,
+            seen: Seen::new(),
         }
     }
 
@@ -106,7 +111,12 @@ impl Tree {
 
     pub fn open(&mut self, path: &Path, node: &Node) -> io::Result<File> {
         match node {
-            Node::Live(_) => self.disk.open(path),
+            Node::Live(metadata) => {
+                if self.seen.len() < MOST_SEEN {
+                    self.seen.insert(path.into(), metadata.ino());
+                }
+                self.disk.open(path)
+            }
             Node::Staged(Entry::File { content, .. }) => File::open(self.blobs.path(content)),
             Node::Draft { draft, .. } => File::open(&draft.0),
             Node::Staged(_) => Err(Errno::INVAL.into()),
@@ -169,11 +179,12 @@ impl Tree {
 
     /// Copies the real entry into the store, for the comparison, the diff and the undo.
     fn save_base(&mut self, path: &Path) -> Result<Change, Fault> {
+        let seen = self.stage.seen.get(path).copied();
         let Some(metadata) = self.disk.metadata(path)? else {
-            return Ok(Change { base: Entry::Absent, now: Entry::Absent, raced: false });
+            return Ok(Change { base: Entry::Absent, now: Entry::Absent, raced: seen.is_some() });
         };
         let base = match kind_of(metadata.file_type()) {
-            Kind::Folder => Entry::Folder,
+            Kind::Folder => Entry::Folder { mode: Some(permissions(&metadata)) },
             Kind::Link => Entry::Link { target: self.disk.link_target(path)? },
             _ => {
                 let source = self.disk.open(path)?;
@@ -182,7 +193,8 @@ impl Tree {
             }
         };
         let changed = Duration::new(metadata.ctime() as u64, metadata.ctime_nsec() as u32);
-        let raced = base != Entry::Folder && SystemTime::UNIX_EPOCH + changed > self.since;
+        let is_newer = !base.is_folder() && SystemTime::UNIX_EPOCH + changed > self.since;
+        let raced = is_newer || seen.is_some_and(|inode| inode != metadata.ino());
         Ok(Change { now: base.clone(), base, raced })
     }
 
@@ -205,15 +217,19 @@ impl Tree {
     pub fn seal(self) -> io::Result<Layer> {
         let mut layer = Layer::default();
         for (path, Touched { before, now }) in self.top {
-            let now = match now {
-                // A file replaced by way of a temporary one keeps its mode, as WASI cannot set it.
-                Node::Draft { draft, mode } => Entry::File {
-                    content: self.blobs.keep(&draft.0)?,
-                    mode: mode.or(Node::Staged(before.base.clone()).mode()),
-                },
+            let mut now = match now {
+                Node::Draft { draft, mode } => {
+                    Entry::File { content: self.blobs.keep(&draft.0)?, mode }
+                }
                 Node::Staged(entry) => entry,
                 Node::Live(_) => unreachable!("only staged nodes are put in the tree"),
             };
+            // A file replaced by way of a temporary one keeps its mode, as WASI cannot set it.
+            if let (Entry::File { mode: mode @ None, .. }, Entry::File { mode: was, .. }) =
+                (&mut now, &before.base)
+            {
+                *mode = *was;
+            }
             if now != before.now {
                 layer.0.insert(path, Change { now, ..before });
             }

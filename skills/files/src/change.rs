@@ -19,6 +19,13 @@ pub fn write(path: &str, content: &str, exact: bool) -> Fallible<String> {
         file.take(SAMPLE_BYTES).read_to_end(&mut sample)?;
     }
     let form = Form::of(&sample);
+    if form.encoding == UTF_8
+        && !sample.is_empty()
+        && !content.is_ascii()
+        && !fs::read(path)?.is_utf8()
+    {
+        return Err("this file is not UTF-8. Use files_edit, or set `exact` to convert it".into());
+    }
     if let Some(folder) = Path::new(path).parent() {
         fs::create_dir_all(folder)?;
     }

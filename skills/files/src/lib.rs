@@ -21,11 +21,17 @@ impl exports::tackroom::files::tools::Guest for Files {
         offset: Option<u32>,
         limit: Option<u32>,
         column: Option<u32>,
- numbered: Option<bool>,
+        numbered: Option<bool>,
     ) -> Result<String, String> {
         let from_one = |number: Option<u32>, default| number.unwrap_or(default).max(1) as usize;
         on(&path, || {
-            read::lines(&path, from_one(offset, 1), from_one(limit, 2000), from_one(column, 1), numbered.unwrap_or(false))
+            read::lines(
+                &path,
+                from_one(offset, 1),
+                from_one(limit, 2000),
+                from_one(column, 1),
+                numbered.unwrap_or(false),
+            )
         })
     }
 

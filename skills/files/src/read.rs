@@ -10,9 +10,17 @@ use tackroom_sdk::{OUTPUT_BYTES, head};
 use crate::Fallible;
 
 const BUFFER_BYTES: usize = 1 << 16;
+const NOT_UTF_8: &str =
+    "[This file is not UTF-8. Each \u{fffd} stands for bytes that could not be read.]";
 const LONGEST_CHARACTER: usize = 4;
 
-pub fn lines(path: &str, first: usize, limit: usize, column: usize, numbered: bool) -> Fallible<String> {
+pub fn lines(
+    path: &str,
+    first: usize,
+    limit: usize,
+    column: usize,
+    numbered: bool,
+) -> Fallible<String> {
     let file = File::open(path)?;
     if file.metadata()?.is_dir() {
         return Err("this is a folder; use files_list".into());
@@ -27,6 +35,7 @@ pub fn lines(path: &str, first: usize, limit: usize, column: usize, numbered: bo
     }
 
     let mut text = String::new();
+    let mut note = "";
     let mut skip = column - 1;
     let mut number = first;
     while !reader.fill_buf()?.is_empty() {
@@ -36,6 +45,10 @@ pub fn lines(path: &str, first: usize, limit: usize, column: usize, numbered: bo
         if bytes.contains(&0) {
             return Err("this is a binary file; inspect it with shell_run".into());
         }
+        // A line that was not read whole may end in the middle of a character.
+        if (bytes.len() as u64) < enough && !bytes.is_utf8() {
+            note = NOT_UTF_8;
+        }
         let line: String = bytes.chars().skip(skip).collect();
         if text.is_empty() && line.len() > OUTPUT_BYTES {
             let shown = head(&line, OUTPUT_BYTES);
@@ -44,13 +57,15 @@ pub fn lines(path: &str, first: usize, limit: usize, column: usize, numbered: bo
         }
         if number - first == limit || text.len() + line.len() > OUTPUT_BYTES {
             let last = number - 1;
-            return Ok(format!("{text}[Lines {first}-{last}. Read on with offset {number}.]"));
+            return Ok(format!(
+                "{text}[Lines {first}-{last}. Read on with offset {number}.]{note}"
+            ));
         }
         if numbered {
- text += &format!("{number}\t");
- }
+            text += &format!("{number}\t");
+        }
         text += &line;
         (skip, number) = (0, number + 1);
     }
-    Ok(text)
+    Ok(text + note)
 }

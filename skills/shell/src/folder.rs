@@ -4,11 +4,29 @@ use std::ffi::CString;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use bashkit::{DirEntry, FileType, FsBackend, Metadata, Result, async_trait};
 
+const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
+
+/// Many of bashkit's tools decode their input as UTF-8 and replace what is not.
+static HAS_READ_OTHER_ENCODING: AtomicBool = AtomicBool::new(false);
+
 pub struct Folder(pub PathBuf);
+
+fn refuse_damaged(content: &[u8]) -> io::Result<()> {
+    let is_damaged = HAS_READ_OTHER_ENCODING.load(Relaxed)
+        && content.windows(3).any(|it| it == REPLACEMENT)
+        && str::from_utf8(content).is_ok();
+    match is_damaged {
+        true => Err(io::Error::other(
+            "the input is not UTF-8 and would be damaged; convert it with iconv first",
+        )),
+        false => Ok(()),
+    }
+}
 
 impl Folder {
     fn at(&self, path: &Path) -> PathBuf {
@@ -19,14 +37,18 @@ impl Folder {
 #[async_trait]
 impl FsBackend for Folder {
     async fn read(&self, path: &Path) -> Result<Vec<u8>> {
-        Ok(fs::read(self.at(path))?)
+        let bytes = fs::read(self.at(path))?;
+        HAS_READ_OTHER_ENCODING.fetch_or(str::from_utf8(&bytes).is_err(), Relaxed);
+        Ok(bytes)
     }
 
     async fn write(&self, path: &Path, content: &[u8]) -> Result<()> {
+        refuse_damaged(content)?;
         Ok(fs::write(self.at(path), content)?)
     }
 
     async fn append(&self, path: &Path, content: &[u8]) -> Result<()> {
+        refuse_damaged(content)?;
         let mut file = OpenOptions::new().append(true).create(true).open(self.at(path))?;
         Ok(file.write_all(content)?)
     }
@@ -68,7 +90,7 @@ impl FsBackend for Folder {
 
     async fn copy(&self, from: &Path, to: &Path) -> Result<()> {
         // Read first, so that copying a file onto itself cannot empty it.
-        self.write(to, &self.read(from).await?).await
+        Ok(fs::write(self.at(to), fs::read(self.at(from))?)?)
     }
 
     async fn symlink(&self, target: &Path, link: &Path) -> Result<()> {

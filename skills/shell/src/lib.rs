@@ -1,16 +1,16 @@
 //! The `shell` tool: bashkit, on the same files as every other tool.
 
+mod commands;
 mod folder;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use bashkit::{
-    Bash, Builtin, BuiltinContext, ExecResult, ExecutionLimits, PosixFs, SessionLimits, async_trait,
-};
+use bashkit::{Bash, ExecResult, ExecutionLimits, PosixFs, SessionLimits};
 use tackroom_sdk::{OUTPUT_BYTES, head};
 use wasip2::filesystem::preopens::get_directories;
 
+use commands::{Chmod, Move};
 use folder::Folder;
 
 wit_bindgen::generate!("shell");
@@ -29,7 +29,7 @@ impl Guest for Shell {
         if !result.stderr.is_empty() {
             let errors = shorten(&result.stderr.text_lossy(), OUTPUT_BYTES / 4);
             let gap = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
- output += &format!("{gap}[stderr]\n{errors}");
+            output += &format!("{gap}[stderr]\n{errors}");
         }
         match result.exit_code {
             0 => Ok(output),
@@ -44,6 +44,7 @@ async fn execute(command: &str) -> bashkit::Result<ExecResult> {
         .limits(left_to_the_host())
         .session_limits(SessionLimits::unlimited())
         .builtin("chmod", Box::new(Chmod))
+        .builtin("mv", Box::new(Move))
         .build();
     for (_, path) in get_directories() {
         bash.fs().mkdir(path.as_ref(), true).await?;
@@ -75,15 +76,4 @@ fn shorten(text: &str, bytes: usize) -> String {
     let end = &text[text.ceil_char_boundary(text.len() - bytes / 2)..];
     let (first, last) = (start.lines().count(), text[..text.len() - end.len()].lines().count());
     format!("{start}\n[Cut. To see the middle, pipe it through: sed -n '{first},{last}p']\n{end}")
-}
-
-/// WASI has no file modes, and a `chmod` that seemed to work would mislead.
-struct Chmod;
-
-#[async_trait]
-impl Builtin for Chmod {
-    async fn execute(&self, _: BuiltinContext<'_>) -> bashkit::Result<ExecResult> {
-        let why = "chmod: file modes cannot be changed here; scripts run without it\n";
-        Ok(ExecResult::err(why, 1))
-    }
 }

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::LazyLock;
 
 use ipnet::IpNet;
+use url::{Host, Url};
 
 /// The special-purpose ranges in IANA's registries. For IPv6, those inside global unicast.
 #[rustfmt::skip]
@@ -19,6 +20,15 @@ const RESERVED: [&str; 20] = [
 static RANGES: LazyLock<[IpNet; RESERVED.len()]> =
     LazyLock::new(|| RESERVED.map(|range| range.parse().expect("a valid range")));
 
+/// Whether `url` plainly names this machine.
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        _ => url.domain() == Some("localhost"),
+    }
+}
+
 pub fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V6(v6) if v6.segments()[..6] == [0x64, 0xff9b, 0, 0, 0, 0] => {
@@ -31,8 +41,6 @@ pub fn is_public(address: IpAddr) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use url::{Host, Url};
-
     use super::*;
 
     fn classify(host: &str) -> bool {

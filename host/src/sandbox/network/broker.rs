@@ -165,13 +165,23 @@ impl Session {
 
     async fn send(&self, hop: &Hop) -> Result<Response<Bytes>, Error> {
         let (url, headers) = self.with_secrets(hop)?;
-        let client = self.clients.pinned(&url, self.vet(hop).await?).map_err(transport)?;
-        self.sent.fetch_or(!is_read(&hop.method), SeqCst);
-        let mut request = client.request(hop.method.clone(), url).headers(headers);
-        if !is_read(&hop.method) {
-            request = request.body(hop.body.clone());
-        }
-        let response: Response<reqwest::Body> = request.send().await.map_err(transport)?.into();
+        let response = match &self.policy.hosts.canned {
+            Some(canned) => {
+                let answer = canned.answer(&hop.method, &url, &headers, &hop.body);
+                answer.ok_or_else(|| {
+                    self.forbid(format!("{}, which has no canned response", hop.url))
+                })?
+            }
+            None => {
+                let client = self.clients.pinned(&url, self.vet(hop).await?).map_err(transport)?;
+                self.sent.fetch_or(!is_read(&hop.method), SeqCst);
+                let mut request = client.request(hop.method.clone(), url).headers(headers);
+                if !is_read(&hop.method) {
+                    request = request.body(hop.body.clone());
+                }
+                request.send().await.map_err(transport)?.into()
+            }
+        };
         let (mut head, body) = response.into_parts();
         let mut body = self.collect(body.map_err(transport)).await?;
 

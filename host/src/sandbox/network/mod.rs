@@ -2,14 +2,18 @@
 
 mod address;
 mod broker;
+mod canned;
 mod clients;
 mod credential;
 mod rule;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 
+pub use address::is_loopback;
 pub use broker::Broker;
+pub use canned::{Canned, CannedResponse};
 pub use clients::Clients;
 pub use credential::Credential;
 pub use rule::HostRule;
@@ -25,6 +29,8 @@ pub struct Hosts {
     pub credentials: Vec<Credential>,
     /// Names that resolve without DNS.
     pub resolve: BTreeMap<String, IpAddr>,
+    /// Answers in place of the network.
+    pub canned: Option<Arc<Canned>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

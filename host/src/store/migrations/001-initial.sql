@@ -29,7 +29,15 @@ CREATE TABLE calls (
 
 CREATE TABLE skills (
     name   TEXT PRIMARY KEY,
-    digest TEXT NOT NULL
+    digest TEXT NOT NULL,
+    origin TEXT NOT NULL
+) STRICT;
+CREATE INDEX skills_by_folded_name ON skills (lower(name));
+
+-- For each MCP server, the blob that holds the tools that it was accepted with.
+CREATE TABLE pinned_tools (
+    server TEXT PRIMARY KEY,
+    tools  TEXT NOT NULL
 ) STRICT;
 
 -- What reading a component found. It can be worked out again from the blob.

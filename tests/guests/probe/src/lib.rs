@@ -4,7 +4,7 @@ mod files;
 mod greed;
 mod network;
 
-wit_bindgen::generate!({ world: "probe", generate_all });
+wit_bindgen::generate!({ path: ["../../../wit", "wit"], world: "test:probe/probe", generate_all });
 
 type Step = Result<String, Box<dyn std::error::Error>>;
 

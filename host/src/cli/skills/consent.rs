@@ -2,9 +2,12 @@
 
 use tackroom::{Function, Grant, Proposal, Skill, shell_word};
 
-use super::terminal::{line, quoted};
+use crate::cli::terminal::{line, quoted};
 
-pub fn proposal(Proposal { skill, grant, replaces }: &Proposal, declared: &Grant) -> String {
+pub fn proposal(
+    Proposal { skill, grant, replaces, warnings, .. }: &Proposal,
+    declared: &Grant,
+) -> String {
     let mut parts = vec![offer(skill), bullets("If you accept, it may:", grant.in_words())];
     if *grant == Grant::default() {
         parts.push("It gets no files, network or environment until you grant them.".into());
@@ -23,6 +26,7 @@ pub fn proposal(Proposal { skill, grant, replaces }: &Proposal, declared: &Grant
         parts.push(format!("It replaces {kind} {}, {}.", old.name, old.digest));
         parts.push(bullets("What changes:", differences((old, old_grant), (skill, grant))));
     }
+    parts.push(bullets("Warnings:", warnings.clone()));
     parts.retain(|part| !part.is_empty());
     parts.join("\n")
 }
@@ -44,6 +48,14 @@ pub fn offer(skill: &Skill) -> String {
             .filter(|it| !it.description.is_empty())
             .map(|it| quoted(&it.description)),
     );
+    if let Some(guide) = &description.guide {
+        parts.push("Its SKILL.md gives models instructions. They are told:".into());
+        parts.push(quoted(&guide.description));
+        parts.extend(
+            (!guide.triggers.is_empty())
+                .then(|| quoted(&format!("Triggered by: {}", guide.triggers.join(", ")))),
+        );
+    }
     if description.is_phase {
         parts.push(format!(
             "It can run as a phase, where a workflow or your settings say phase = \"{}\".",
@@ -105,7 +117,7 @@ fn differences(
     (old, old_grant): (&Skill, &Grant),
     (new, new_grant): (&Skill, &Grant),
 ) -> Vec<String> {
-    let mut lines = vec!["its code".to_owned()];
+    let mut lines = vec!["its code or files".to_owned()];
     let (before, after) = (&old.description.functions, &new.description.functions);
     for function in after {
         match before.iter().find(|it| it.name == function.name) {

@@ -1,14 +1,19 @@
 //! `tackroom skill`.
 
-use std::path::{Path, PathBuf};
+mod adding;
+mod arguments;
+mod consent;
+mod making;
+
+use std::path::Path;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tackroom::{Globs, Grant, Settings, Skill, real_folder};
+use tackroom::{Grant, LOCK_FILE, Lock, Settings, Skill, real_folder};
 
-use super::arguments::{Capabilities, SkillCommand};
-use super::consent::{self, bullets};
-use super::prompt::read_line;
+pub use arguments::SkillCommand;
+use consent::bullets;
+
 use super::terminal::line;
 use super::{App, Exit, usage};
 
@@ -16,8 +21,26 @@ impl App {
     pub async fn skill(&self, command: SkillCommand) -> Result<Exit> {
         let (skills, settings) = (self.host.skills(), self.host.settings(Path::new("."))?);
         match command {
-            SkillCommand::Add { source, name, yes } => {
-                self.add(&source, name.as_deref(), yes, &settings).await
+            SkillCommand::New { name, lang, phase } => self.new_skill(&name, lang, phase),
+            SkillCommand::Build { folder, module } => self.build(&folder, module.as_deref()),
+            SkillCommand::Test { folder, no_build } => {
+                self.test(&folder, no_build, &settings).await
+            }
+            SkillCommand::Sign { source, key } => self.sign(&source, &key, &settings).await,
+            SkillCommand::Publish { source, target } => {
+                self.publish(&source, &target, &settings).await
+            }
+            SkillCommand::Add(arguments) if arguments.dev => {
+                self.develop(arguments, &settings).await
+            }
+            SkillCommand::Add(arguments) => self.add(arguments, &settings).await,
+            SkillCommand::Sync { yes } => self.sync(yes, &settings).await,
+            SkillCommand::Pin { server, yes } => self.pin(&server, yes, &settings).await,
+            SkillCommand::Lock { names } => {
+                let lock = Lock::write(&std::env::current_dir()?, skills, &names)?;
+                self.terminal.result(&lock, || {
+                    format!("Wrote {LOCK_FILE}, with {} skill(s).", lock.skills.len())
+                })
             }
             SkillCommand::Remove { name } => {
                 skills.remove(&name)?;
@@ -60,44 +83,6 @@ impl App {
         }
     }
 
-    async fn add(
-        &self,
-        source: &Path,
-        name: Option<&str>,
-        yes: bool,
-        settings: &Settings,
-    ) -> Result<Exit> {
-        let proposal = self.host.skills().propose(source, name, &settings.limits).await?;
-        self.progress.clear();
-        let name = &proposal.skill.name;
-        let mut said = format!("{name} is installed already, and keeps its grants.");
-        if !proposal.changes_nothing() {
-            let declared = settings
-                .skills
-                .get(name)
-                .filter(|it| it.digest.is_none_or(|it| it == proposal.skill.digest));
-            let shown = consent::proposal(&proposal, &declared.cloned().unwrap_or_default());
-            match self.terminal.json {
-                true => self.terminal.say(&shown),
-                false => _ = self.terminal.result(&(), || shown)?,
-            }
-            if !yes && !self.terminal.interactive {
-                return Err(usage(format!(
-                    "{name} was not installed. Pass --yes to accept it without a prompt"
-                )));
-            } else if !yes
-                && !read_line("Install it? [y/N] ")?
-                    .is_some_and(|it| ["y", "yes"].contains(&it.to_lowercase().as_str()))
-            {
-                self.terminal.say("Nothing was installed.");
-                return Ok(Exit::Failed);
-            }
-            self.host.skills().install(&proposal)?;
-            said = format!("Installed {name}.");
-        }
-        self.terminal.result(&self.skill_json(&proposal.skill, settings)?, || said)
-    }
-
     fn list_skills(&self, settings: &Settings) -> Result<Exit> {
         let skills = self.host.skills().list()?;
         let values = skills
@@ -109,12 +94,18 @@ impl App {
             let row = |skill: &std::sync::Arc<Skill>| {
                 let tools =
                     skill.description.functions.iter().map(|function| skill.tool_name(function));
+                let guide = skill
+                    .description
+                    .guide
+                    .iter()
+                    .map(|it| format!("SKILL.md: {}", line(&it.description, 80)));
                 let offers: Vec<_> = skill
                     .description
                     .is_phase
                     .then(|| "a phase".into())
                     .into_iter()
                     .chain(tools)
+                    .chain(guide)
                     .collect();
                 let origin = if skill.built_in {
                     "built in".into()
@@ -153,7 +144,9 @@ impl App {
         Ok(json!({
             "name": skill.name,
             "version": description.manifest.as_ref().map(|it| &it.version),
-            "description": description.manifest.as_ref().map(|it| &it.description),
+            "description": description.guide.as_ref().map(|it| &it.description).or(description.manifest.as_ref().map(|it| &it.description)),
+            "guide": description.guide,
+            "origin": self.host.skills().origin(&skill.name)?,
             "digest": skill.digest,
             "built_in": skill.built_in,
             "phase": description.is_phase,
@@ -162,30 +155,5 @@ impl App {
             "requests": skill.requests(),
             "grant": self.host.grant(skill, settings)?,
         }))
-    }
-}
-
-impl Capabilities {
-    fn into_grant(self, find: impl Fn(&Path) -> Result<PathBuf>) -> Result<Grant> {
-        let globs = |patterns| Globs::new(patterns).map_err(usage);
-        let folders = |folders: Vec<PathBuf>| {
-            folders.iter().map(|folder| find(folder)).collect::<Result<_>>()
-        };
-        let pair = |pair: &String| {
-            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
-            (name.into(), value.into())
-        };
-        Ok(Grant {
-            digest: None,
-            read: globs(self.read)?,
-            write: globs(self.write)?,
-            reveal: globs(self.reveal)?,
-            read_folders: folders(self.read_folder)?,
-            write_folders: folders(self.write_folder)?,
-            hosts: self.host,
-            secrets: self.secret.into_iter().collect(),
-            config: self.set.iter().map(pair).collect(),
-            state: self.state,
-        })
     }
 }

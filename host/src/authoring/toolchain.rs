@@ -1,0 +1,177 @@
+//! Each language's own compiler. All of them take the world in `wit/`, and may use `build/`.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use heck::ToLowerCamelCase;
+use serde_json::Value;
+use wit_parser::{Resolve, WorldId};
+
+use super::Language;
+use super::scaffold::write;
+use crate::error::usage;
+use crate::skills::short_name;
+
+pub const COMPONENTIZE_PY: &str = "componentize-py==0.25.1";
+const JCO: &str = "@bytecodealliance/jco@1.42 @bytecodealliance/componentize-js@0.23";
+const CLANG: &str = "Install wasi-sdk and set WASI_SDK_PATH, or on Debian: \
+    apt-get install clang-19 lld-19 wasi-libc libclang-rt-19-dev-wasm32";
+
+pub struct Project<'a> {
+    pub folder: &'a Path,
+    pub resolve: Resolve,
+    pub world: WorldId,
+    /// Searched for programs ahead of PATH.
+    pub own_programs: Vec<PathBuf>,
+}
+
+impl Project<'_> {
+    /// Returns the path of a component, or of a core module that carries its WIT.
+    pub fn compile(&mut self, language: Language) -> Result<PathBuf> {
+        let output = self.folder.join("build/compiled.wasm");
+        _ = std::fs::remove_file(&output);
+        std::fs::create_dir_all(self.folder.join("build"))?;
+        match language {
+            Language::Rust => return self.cargo(),
+            Language::Python => self.componentize_py(&output)?,
+            Language::Js | Language::Ts => self.jco(language.main_file(), &output)?,
+            Language::C => self.clang(&output)?,
+        }
+        Ok(output)
+    }
+
+    fn program(&self, names: &[&str], remedy: &str) -> Result<Command> {
+        let folders = self.own_programs.iter().cloned().chain(
+            std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+                .collect::<Vec<_>>(),
+        );
+        let found = folders
+            .flat_map(|folder| names.iter().map(move |name| folder.join(name)))
+            .find(|it| it.is_file());
+        let mut command = Command::new(
+            found.ok_or_else(|| usage!("building this needs {}. {remedy}", names[0]))?,
+        );
+        command.current_dir(self.folder);
+        Ok(command)
+    }
+
+    fn cargo(&self) -> Result<PathBuf> {
+        let remedy = "Install Rust from rustup.rs";
+        let libraries = run(self.program(&["rustc"], remedy)?.args([
+            "--print",
+            "target-libdir",
+            "--target",
+            "wasm32-wasip2",
+        ]))?;
+        if !Path::new(libraries.trim()).exists() {
+            return Err(usage!(
+                "building this needs a Rust target. Run: rustup target add wasm32-wasip2"
+            ));
+        }
+        let flags = [
+            "build",
+            "--release",
+            "--target",
+            "wasm32-wasip2",
+            "--message-format",
+            "json-render-diagnostics",
+        ];
+        let messages = run(self.program(&["cargo"], remedy)?.args(flags))?;
+        let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let mut files =
+            messages.flat_map(|it| it["filenames"].as_array().cloned().unwrap_or_default());
+        let built = files.rfind(|file| file.as_str().is_some_and(|it| it.ends_with(".wasm")));
+        Ok(built
+            .as_ref()
+            .and_then(Value::as_str)
+            .context("Cargo built no component. Set crate-type = [\"cdylib\"]")?
+            .into())
+    }
+
+    fn componentize_py(&self, output: &Path) -> Result<()> {
+        let tool =
+            || self.program(&["componentize-py"], &format!("Run: pip install {COMPONENTIZE_PY}"));
+        // The bindings are for editors and type checkers. The component gets its own.
+        _ = std::fs::remove_dir_all(self.folder.join("build/bindings"));
+        // Otherwise that module's name would depend on what else the world imports.
+        let world = [
+            "--quiet",
+            "-d",
+            "wit",
+            "--import-interface-name",
+            "wasi:http/types@0.2.12=wasi_http_types",
+        ];
+        run(tool()?.args(world).args(["bindings", "build/bindings"]))?;
+        write(&self.folder.join("build/entry/tackroom_entry.py"), include_str!("python_entry.py"))?;
+        let flags = ["componentize", "-p", ".", "-p", "build/entry", "tackroom_entry", "-o"];
+        run(tool()?.args(world).args(flags).arg(output)).map(drop)
+    }
+
+    fn jco(&self, main: &str, output: &Path) -> Result<()> {
+        let mut jco =
+            self.program(&["jco"], &format!("Install Node, then: npm install --global {JCO}"))?;
+        let mut entry =
+            format!("import * as skill from '../{main}';\nimport {{ guard }} from './guard.js';\n");
+        for (number, key) in self.resolve.worlds[self.world].exports.keys().enumerate() {
+            let name = short_name(&self.resolve.name_world_key(key)).to_lower_camel_case();
+            entry += &format!(
+                "const it{number} = guard(skill.{name});\nexport {{ it{number} as {name} }};\n"
+            );
+        }
+        write(&self.folder.join("build/guard.js"), include_str!("guard.js"))?;
+        write(&self.folder.join("build/entry.js"), entry)?;
+        run(jco
+            .args(["componentize", "build/entry.js", "--bundle", "--wit", "wit", "--out"])
+            .arg(output))
+        .map(drop)
+    }
+
+    fn clang(&mut self, output: &Path) -> Result<()> {
+        let mut generated = wit_bindgen_core::Files::default();
+        wit_bindgen_c::Opts::default().build().generate(
+            &mut self.resolve,
+            self.world,
+            &mut generated,
+        )?;
+        let mut inputs: Vec<_> = self.folder.read_dir()?.flatten().map(|it| it.path()).collect();
+        for (name, content) in generated.iter() {
+            inputs.push(self.folder.join("build").join(name));
+            write(&self.folder.join("build").join(name), content)?;
+        }
+        inputs.retain(|file| file.extension().is_some_and(|it| it == "c" || it == "o"));
+
+        let sdk = std::env::var_os("WASI_SDK_PATH").map(|sdk| Path::new(&sdk).join("bin"));
+        self.own_programs.extend(sdk.clone());
+        let names = ["clang", "clang-21", "clang-20", "clang-19"];
+        let mut clang = self.program(&names, CLANG)?;
+        match sdk {
+            Some(_) => clang.arg("--target=wasm32-wasip1"),
+            None => clang.args(["--target=wasm32-wasi", "--sysroot=/usr"]),
+        };
+        clang
+            .args(["-O2", "-Wall", "-D_GNU_SOURCE", "-mexec-model=reactor", "-Ibuild", "-o"])
+            .arg(output)
+            .args(inputs);
+        run(&mut clang)
+            .map(drop)
+            .with_context(|| format!("if that is about headers or linking: {CLANG}"))
+    }
+}
+
+/// Returns its stdout. Its stderr is the user's, where compilers put their messages.
+pub fn run(command: &mut Command) -> Result<String> {
+    let name = Path::new(command.get_program())
+        .file_name()
+        .map(OsStr::to_string_lossy)
+        .unwrap_or_default()
+        .into_owned();
+    let output = command
+        .stdin(Stdio::null())
+        .stderr(Stdio::inherit())
+        .output()
+        .with_context(|| format!("cannot run {name}"))?;
+    ensure!(output.status.success(), "{name} failed");
+    Ok(String::from_utf8_lossy(&output.stdout).into())
+}

@@ -1,0 +1,56 @@
+//! `tackroom mcp`.
+
+use anyhow::Result;
+use tackroom::Offer;
+use tokio::net::TcpListener;
+
+use super::arguments::McpArguments;
+use super::{App, Exit, usage};
+use crate::mcp::{Access, Server};
+
+const SHORTEST_TOKEN: usize = 16;
+
+impl App {
+    pub async fn mcp(
+        &self,
+        McpArguments { place, built_in, listen, allow_host, allow_origin }: McpArguments,
+    ) -> Result<Exit> {
+        let offer = if built_in { Offer::Sandboxed } else { Offer::Installed };
+        let server = Server::start(self.host.session(
+            &place.workspace,
+            self.host.settings(&place.workspace)?,
+            offer,
+        )?)
+        .await?;
+        let serving = async {
+            let Some(address) = listen else { return server.serve_stdio().await };
+            let listener = TcpListener::bind(address)
+                .await
+                .map_err(|error| usage(format!("cannot listen on {address}: {error}")))?;
+            let token = match std::env::var("TACKROOM_MCP_TOKEN") {
+                Ok(token) if token.len() >= SHORTEST_TOKEN => token,
+                Ok(_) => {
+                    return Err(usage(format!(
+                        "TACKROOM_MCP_TOKEN must have at least {SHORTEST_TOKEN} characters"
+                    )));
+                }
+                Err(_) => {
+                    let mut random = [0; 24];
+                    getrandom::fill(&mut random)?;
+                    self.terminal.say(&format!("Token: {}", hex::encode(random)));
+                    hex::encode(random)
+                }
+            };
+            self.terminal.say(&format!("Serving MCP at http://{}/mcp", listener.local_addr()?));
+            server
+                .serve_http(listener, Access { token, hosts: allow_host, origins: allow_origin })
+                .await
+        };
+        // Stopping in an orderly way lets the last calls reach the journal.
+        tokio::select! {
+            served = serving => served?,
+            stopped = super::interruption() => stopped?,
+        }
+        Ok(Exit::Done)
+    }
+}
