@@ -317,11 +317,28 @@ fn the_official_sdks_work_as_clients_in_both_revisions_and_transports() {
 #[test]
 fn the_conformance_suite_fails_only_where_expected() {
     let world = World::with_tools();
-    let (_server, url) = serve_http(world.install("mirror", &[]));
+    // The suite's own fixtures, as far as a component can be one: a text result and a failure.
+    for (skill, function, case) in [("test_simple", "text", 0), ("test_error", "handling", 1)] {
+        let text = "This is a simple text response for testing.";
+        let module = format!(
+            r#"(module (memory (export "memory") 1) (data (i32.const 0) "\0{case}\00\00\00\0c\00\00\00\{:02x}\00\00\00{text}")
+                (func (export "{function}") (result i32) i32.const 0))"#,
+            text.len()
+        );
+        let wit = format!(
+            "package a:b; world w {{\n/// A fixture.\nexport {function}: func() -> result<string, string>; }}"
+        );
+        world
+            .file("wit/skill.wit", wit)
+            .file("skill.toml", format!("name = '{skill}'"))
+            .file("core", wat::parse_str(module).unwrap());
+        world.shell(&format!("\"$TACKROOM\" skill build --module core; \"$TACKROOM\" skill add {skill}.wasm --yes")).expect(0);
+    }
+    let (_server, url) = serve_http(&world);
     let baseline = |revision| {
         format!("{}/../tests/interop/expected-failures-{revision}.yml", env!("CARGO_MANIFEST_DIR"))
     };
-    for revision in ["2025-11-25", "2026-07-28"] {
+    for revision in ["2026-07-28", "2025-11-25"] {
         interop(
             &world,
             "node",
