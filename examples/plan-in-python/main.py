@@ -1,12 +1,11 @@
 """A phase: it gives a prompt to the model, and makes the model's calls until one submits."""
 
+from prompt import PROMPT
 from wit_world import exports
 from wit_world.exports.phase import Brief
 from wit_world.imports import tools
 from wit_world.imports.model import Conversation, Message_Outcome, Message_Text
 from wit_world.imports.types import Outcome
-
-from prompt import PROMPT
 
 NUDGE = "That reply was cut off, or called no tool. Carry on, and finish with `submit`."
 

@@ -13,10 +13,9 @@ import types
 import unittest
 from collections.abc import Callable
 
+import without_sockets
 from componentize_py_types import Err
 from wit_world import exports
-
-import without_sockets
 
 PACKAGES = "/skills/python/packages"
 OUTPUT_CHARACTERS = 40_000
@@ -61,7 +60,7 @@ def prepare(output: io.TextIOWrapper, script: str | None, argv: list[str]) -> No
 
 
 def run_code(code: str) -> None:
-    exec(compile(code, "<code>", "exec"), vars(sys.modules["__main__"]))
+    exec(compile(code, "<code>", "exec"), vars(sys.modules["__main__"]))  # noqa: S102
 
 
 def run_module(module: str) -> None:

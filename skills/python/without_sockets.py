@@ -25,4 +25,4 @@ class Loop(asyncio.BaseEventLoop):
         pass
 
 
-asyncio.events.new_event_loop = asyncio.new_event_loop = Loop  # type: ignore[assignment]
+asyncio.events.new_event_loop = asyncio.new_event_loop = Loop

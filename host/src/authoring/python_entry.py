@@ -15,7 +15,16 @@ from pathlib import Path
 
 # These act when imported, or are large and of no use in a sandbox.
 UNWANTED = {"__main__", "antigravity", "ensurepip", "idlelib", "pydoc_data", "test", "tests"}
-UNWANTED |= {"this", "tkinter", "turtle", "turtledemo", "venv", "__hello__", "__phello__", "_ios_support"}
+UNWANTED |= {
+    "this",
+    "tkinter",
+    "turtle",
+    "turtledemo",
+    "venv",
+    "__hello__",
+    "__phello__",
+    "_ios_support",
+}
 
 
 def preload(name: str, *, with_submodules: bool) -> None:
@@ -44,7 +53,8 @@ with warnings.catch_warnings(action="ignore"):
         preload(standard, with_submodules=True)
 
 main = importlib.import_module("main")
-project, scanned = Path(main.__file__ or "").parent, set()
+project = Path(main.__file__ or "").parent
+scanned: set[str | None] = set()
 while unscanned := {getattr(it, "__file__", None) for it in sys.modules.values()} - scanned:
     scanned |= unscanned
     for source in (Path(file) for file in unscanned if file and file.endswith(".py")):

@@ -4,9 +4,8 @@ import os
 from pathlib import Path
 
 from componentize_py_types import Err
-from wit_world import exports
-
 from fetch import fetch
+from wit_world import exports
 
 
 class Tools(exports.Tools):
