@@ -5,7 +5,7 @@ FUZZ_SECONDS ?= 180
 TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 GUESTS := --manifest-path skills/Cargo.toml
 
-.PHONY: build install demo test lint bench fuzz wasm-target
+.PHONY: build install demo test crash lint bench fuzz wasm-target
 
 build: wasm-target
 	cargo build --release --locked
@@ -21,6 +21,9 @@ demo: wasm-target
 
 test: wasm-target
 	cargo test --locked
+
+crash: wasm-target
+	CRASH_POINTS=200 cargo test --locked --test end-to-end killed_at_seeded_points
 
 lint: wasm-target
 	@cargo fmt --version >/dev/null 2>&1 && cargo clippy --version >/dev/null 2>&1 \

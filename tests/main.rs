@@ -8,6 +8,7 @@ mod distribution;
 mod examples;
 mod file_model;
 mod file_tools;
+mod gates;
 mod guides;
 mod main_job;
 mod mcp_client;

@@ -305,6 +305,9 @@ fn the_official_sdks_work_as_clients_in_both_revisions_and_transports() {
             .file(world.outside("tidy/SKILL.md"), "Tidies.")
             .file(world.outside("tidy/hi.sh"), "echo hi $1");
         world.run(&["skill", "add", world.outside("tidy").to_str().unwrap(), "--yes"]).expect(0);
+        world.settings(
+"rules.careful = { tools = ['mirror_echo'], when = 'arguments.input.startsWith(\"ask\")', then = 'ask' }",
+);
         let (_server, url) = serve_http(&world);
         let output = interop(&world, runner, script, &[&url]).expect(0);
         assert_eq!(

@@ -59,6 +59,22 @@ impl Expression {
         Ok(json)
     }
 
+    /// The variables that it needs from outside: not types, and not those that a macro binds.
+    pub fn free_variables(&self) -> impl Iterator<Item = &str> {
+        const TYPES: [&str; 9] =
+            ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "optional"];
+        let packed: String = self.source.split_whitespace().collect();
+        let is_bound = move |name: &str| {
+            ["all", "exists", "exists_one", "map", "filter", "sortBy", "optMap", "optFlatMap"]
+                .iter()
+                .any(|it| packed.contains(&format!(".{it}({name},")))
+        };
+        let named = self.variables.iter().map(String::as_str);
+        named.filter(move |name| {
+            !name.starts_with(['@', '_']) && !TYPES.contains(name) && !is_bound(name)
+        })
+    }
+
     pub fn holds(
         &self,
         lookup: impl Fn(&str) -> anyhow::Result<Option<Value>>,
@@ -108,5 +124,11 @@ impl TryFrom<String> for Expression {
 impl From<Expression> for String {
     fn from(expression: Expression) -> String {
         expression.source
+    }
+}
+
+impl fmt::Debug for Expression {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.source.fmt(out)
     }
 }

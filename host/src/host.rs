@@ -81,7 +81,7 @@ impl Host {
 
     /// A way to call tools on `workspace`, outside any run.
     pub fn session(&self, workspace: &Path, settings: Settings, offer: Offer) -> Result<Session> {
-        Ok(Session::new(self.runs.clone(), real_folder(workspace)?, settings, offer))
+        Session::new(self.runs.clone(), real_folder(workspace)?, settings, offer)
     }
 
     /// Lets the workspace's `tackroom.toml` take effect until it changes. Returns its path and text.

@@ -18,6 +18,7 @@
 
 #![warn(missing_docs)]
 
+mod amounts;
 mod authoring;
 mod connectors;
 mod distribution;
@@ -30,6 +31,7 @@ pub mod fuzzing;
 mod gates;
 mod host;
 mod model;
+mod overrides;
 mod sandbox;
 mod session;
 mod settings;
@@ -41,17 +43,19 @@ mod validation;
 mod workflow;
 mod workspace;
 
+pub use amounts::{Amount, Amounts, Measure};
 pub use authoring::{CaseResult, Language, build, fingerprint, scaffold};
-pub use connectors::{RemoteTool, ServerSettings};
+pub use connectors::{CommandSettings, RemoteTool, ServerSettings};
 pub use distribution::{Found, LOCK_FILE, Lock, Locked, Publishers, publish, sign};
 pub use effects::{
-    Answer, Called, Done, Event, Move, Next, Notice, Observer, Outcome, Pending, Question, Record,
-    Replied, Sent, Status, StepOutcome, Stopped,
+    Answer, Called, Caps, Done, Event, Move, Next, Notice, Observer, Outcome, Outlook, Pending,
+    Question, Record, Replied, Sent, Shortfall, Status, StepOutcome, Stopped,
 };
 pub use error::UsageError;
-pub use gates::{Decision, Gates, Tier, Verdict};
+pub use gates::{Decision, Tier, Verdict};
 pub use host::{Host, Options};
 pub use model::{ModelChoice, Part, Said, Turn, Usage};
+pub use overrides::{Overrides, Validator};
 pub use sandbox::{HostRule, Lifetime, Limits, Seconds, serve_compile_request};
 pub use session::{CallReport, Offer, Session, ToolInfo};
 pub use settings::{AgentSettings, Settings};
@@ -61,7 +65,7 @@ pub use skills::{
 };
 pub use store::Digest;
 pub use text::{excerpt, is_invisible, plain, read_document, shell_word};
-pub use workflow::{FileChange, Report, RunRequest, RunSummary, Runs};
+pub use workflow::{FileChange, OnAsk, Report, RunRequest, RunSummary, Runs};
 pub use workspace::{Globs, Layer, real_folder};
 
 /// A Tokio runtime on which guests that spin cannot starve other work.

@@ -7,9 +7,12 @@ use anyhow::{Result, anyhow};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::effects::{Called, Catalog, Door, Event, Outcome, Pins, Stop, Stream, belongs_to};
+use crate::effects::{
+    Answer, Called, Catalog, Door, Event, Outcome, Pending, Pins, Question, Stop, Stream,
+    belongs_to,
+};
 use crate::error::{suggest, usage};
-use crate::gates::{Tier, Verdict};
+use crate::gates::{Gates, Tier, Verdict};
 use crate::sandbox::HostRule;
 use crate::settings::Settings;
 use crate::skills::Surroundings;
@@ -24,6 +27,7 @@ pub struct Session {
     settings: Settings,
     around: Arc<Surroundings>,
     offer: Offer,
+    gates: Gates,
     /// With the store's revision when it was last found to be current.
     catalog: Mutex<Option<(u64, Arc<Catalog>)>>,
 }
@@ -80,19 +84,23 @@ impl Session {
         workspace: PathBuf,
         mut settings: Settings,
         offer: Offer,
-    ) -> Self {
+    ) -> Result<Self> {
         settings.mcp.retain(|name, _| match &offer {
             Offer::Everything => true,
             Offer::One(tool) => belongs_to(tool, name),
             Offer::Sandboxed | Offer::Installed => false,
         });
-        Self {
+        if matches!(offer, Offer::Sandboxed | Offer::Installed) {
+            settings.commands.clear();
+        }
+        Ok(Self {
+            gates: settings.gates(&workspace)?,
             around: settings.surroundings(&workspace).into(),
             runs,
             settings,
             offer,
             catalog: Mutex::default(),
-        }
+        })
     }
 
     /// Differs whenever [`Self::tools`] may.
@@ -104,15 +112,14 @@ impl Session {
     pub async fn tools(&self) -> Result<Vec<ToolInfo>> {
         let catalog = self.catalog().await?;
         let offered = catalog.tools.iter().filter(|(name, _)| self.offers(&catalog, name));
-        let allowed = offered.filter(|(name, tool)| {
-            self.settings.tools.judge(name, tool.tier()).verdict != Verdict::Deny
-        });
+        let allowed = offered
+            .filter(|(name, tool)| self.gates.presume(name, tool.tier()).verdict != Verdict::Deny);
         let info = allowed.map(|(name, tool)| ToolInfo {
             name: name.clone(),
             description: tool.description().into(),
             parameters: tool.parameters().json.clone(),
             results: tool.result_schema(),
-            tier: tool.tier(),
+            tier: tool.tier().max(self.gates.tools.terms(name).tier.unwrap_or(Tier::Read)),
             hosts: tool.hosts(),
         });
         Ok(info.collect())
@@ -131,27 +138,29 @@ impl Session {
             return Err(Box::pin(self.unknown(tool)).await?);
         };
         let is_structured = found.result_schema().is_some();
-        // The door takes the arguments, and a call that must wait needs them again.
-        let kept = (self.settings.tools.judge(tool, found.tier()).verdict == Verdict::Ask)
-            .then(|| arguments.clone());
-        let door = Door {
-            tools: &catalog.tools,
-            gates: &self.settings.tools,
-            stream: &Stream::outside_run(),
-        };
-        let (arguments, called) =
+        let stream = &Stream::outside_run();
+        let door =
+            Door { tools: &catalog.tools, gates: &self.gates, stream, agent: "", books: None };
+        // Only a run has a budget to charge.
+        let (arguments, called) = if self.gates.tools.terms(tool).price() > 0.0 {
+            (arguments, None)
+        } else {
             match door.call(0, tool.into(), arguments, &Stage::default()).await {
                 Ok(called) if called.done.changes.is_empty() => {
                     self.runs.store.record_call(called.clone())?;
                     return Ok(CallReport { called: Some(called), is_structured, run: None });
                 }
-                Ok(called) => (Some(called.arguments.clone()), Some(called)),
-                Err(Stop::Waiting(_)) => (kept, None),
-                Err(Stop::Diverged) => {
-                    return Err(anyhow!("a call with no journal cannot stray from it"));
+                Ok(called) => (called.arguments.clone(), Some(called)),
+                Err(Stop::Waiting(ref waiting))
+                    if let [Pending { question: Question::Call { arguments, .. }, .. }] =
+                        &waiting[..] =>
+                {
+                    (arguments.clone(), None)
                 }
                 Err(Stop::Fatal(error)) => return Err(error),
-            };
+                Err(_) => return Err(anyhow!("a call with no journal can wait only for approval")),
+            }
+        };
         let (place, call) = (
             (&*self.around.workspace, &self.settings),
             json!({ "tool": tool, "arguments": arguments }),
@@ -163,7 +172,21 @@ impl Session {
             called.clone(),
         ))
         .await?;
-        Ok(CallReport { called, is_structured, run: Some(run) })
+        let is_made = called.is_some();
+        let report = CallReport { called, is_structured, run: None };
+        if is_made {
+            Ok(CallReport { run: Some(run), ..report })
+        } else {
+            self.settled(report, run)
+        }
+    }
+
+    /// Answers what a call waits for, and carries it on.
+    pub async fn answer(&self, report: CallReport, answer: Answer) -> Result<CallReport> {
+        let waiting = report.run.as_ref().and_then(|it| Some((&it.run.id, it.waiting.first()?)));
+        let (id, pending) = waiting.ok_or_else(|| usage!("that call waits for nothing"))?;
+        let run = Box::pin(self.runs.answer(id, pending, answer)).await?;
+        self.settled(report, run)
     }
 
     /// Brings the report of a call that waited up to date with `run`.
@@ -191,7 +214,13 @@ impl Session {
         let mut current = self.catalog.lock();
         let catalog = match current.as_ref().filter(|(_, old)| old.pins == pins) {
             Some((_, old)) => old.clone(),
-            None => Catalog::new(pins, registry, &self.settings.mcp, &self.around)?.into(),
+            None => Catalog::new(
+                pins,
+                registry,
+                (&self.settings.mcp, &self.settings.commands),
+                &self.around,
+            )?
+            .into(),
         };
         Ok(current.insert((revision, catalog)).1.clone())
     }
@@ -213,7 +242,7 @@ impl Session {
             self.around.workspace.clone(),
             self.settings.clone(),
             offer,
-        )
+        )?
         .tools()
         .await?;
         let nearest = suggest(tool, all.iter().map(|it| it.name.as_str()));

@@ -8,15 +8,20 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use toml::Table;
 
+use crate::amounts::Amounts;
 use crate::connectors::ServerSettings;
 use crate::distribution::Publishers;
+use crate::effects::{Caps, Commands};
 use crate::error::usage;
-use crate::gates::Gates;
-use crate::model::ModelChoice;
-use crate::sandbox::Limits;
+use crate::gates::{Gates, Principal, Principals, Roles, Rules, ToolTable};
+use crate::model::{ModelChoice, Prices, UpstreamSettings};
+use crate::overrides::Validator;
+use crate::sandbox::{Limits, Seconds};
 use crate::skills::{Grant, Surroundings, check_name};
 use crate::store::{Digest, Store};
 use crate::text::read_document;
+use crate::workflow::OnAsk;
+use crate::workspace::Globs;
 
 pub const FILE_NAME: &str = "tackroom.toml";
 
@@ -34,8 +39,32 @@ pub struct Settings {
     pub limits: Limits,
     /// Grants, by skill.
     pub skills: BTreeMap<String, Grant>,
-    /// Verdicts, by tool.
-    pub tools: Gates,
+    /// Verdicts, tiers and prices, by tool.
+    pub tools: ToolTable,
+    /// Rules in CEL, by name.
+    pub rules: Rules,
+    /// What each role may use.
+    pub roles: Roles,
+    /// Who has which role.
+    pub principals: Principals,
+    /// Who runs and calls act for.
+    pub principal: Option<String>,
+    /// Files that no call may change.
+    pub protect: Globs,
+    /// What a run does when it needs a person.
+    pub on_ask: OnAsk,
+    /// How long a request for approval stands.
+    pub approval_seconds: Option<Seconds>,
+    /// Whether an agent judges plans.
+    pub validator: Validator,
+    /// What may be spent.
+    pub budget: Caps,
+    /// In place of the built-in prices.
+    pub prices: Prices,
+    /// How hard a model server may be pressed.
+    pub upstream: UpstreamSettings,
+    /// Native commands, whose tools get the prefix `command`.
+    pub commands: Commands,
     /// MCP servers, whose tools get their name as a prefix.
     pub mcp: BTreeMap<String, ServerSettings>,
     /// The keys that skills from certain sources must be signed with.
@@ -54,6 +83,12 @@ pub struct AgentSettings {
     pub model: Option<String>,
     /// Where that provider's API is.
     pub base_url: Option<String>,
+    /// The variable that holds its key for that provider.
+    pub key_env: Option<String>,
+    /// For each secret that a skill names, the stored one to use in this agent's calls.
+    pub secrets: BTreeMap<String, String>,
+    /// What it may spend in a run.
+    pub budget: Amounts,
     /// Added to the phase's prompt.
     pub instructions: Option<String>,
     /// Names or patterns with `*`. One that starts with `!` takes tools away.
@@ -66,7 +101,11 @@ pub struct AgentSettings {
 
 impl AgentSettings {
     pub(crate) fn choice(&self) -> ModelChoice {
-        ModelChoice { model: self.model.clone(), base_url: self.base_url.clone() }
+        ModelChoice {
+            model: self.model.clone(),
+            base_url: self.base_url.clone(),
+            key_env: self.key_env.clone(),
+        }
     }
 }
 
@@ -111,6 +150,11 @@ impl Settings {
                 .and(server.check().map_err(String::from))
                 .map_err(|why| usage!("[mcp.{name}]: {why}"))?;
         }
+        for (name, command) in &settings.commands {
+            check_name(name)
+                .and(command.check().map_err(String::from))
+                .map_err(|why| usage!("[commands.{name}]: {why}"))?;
+        }
         Ok(settings)
     }
 
@@ -124,12 +168,12 @@ impl Settings {
     }
 
     pub(crate) fn choice(&self) -> ModelChoice {
-        ModelChoice { model: self.model.clone(), base_url: self.base_url.clone() }
+        ModelChoice { model: self.model.clone(), base_url: self.base_url.clone(), key_env: None }
     }
 
     /// Lays a model from flags over the one from files.
     pub fn choose(&mut self, choice: &ModelChoice) {
-        ModelChoice { model: self.model, base_url: self.base_url } = choice.or(&self.choice());
+        ModelChoice { model: self.model, base_url: self.base_url, .. } = choice.or(&self.choice());
     }
 
     pub(crate) fn surroundings(&self, workspace: &Path) -> Surroundings {
@@ -139,7 +183,19 @@ impl Settings {
             resolve: self.resolve.clone(),
             limits: self.limits.clone(),
             canned: None,
+            own_secrets: BTreeMap::new(),
         }
+    }
+
+    pub(crate) fn gates(&self, workspace: &Path) -> Result<Gates> {
+        let principal = Principal::find(self.principal.as_deref(), &self.principals, &self.roles);
+        Ok(Gates {
+            tools: self.tools.clone(),
+            rules: self.rules.clone(),
+            principal: principal.map_err(|why| usage!("{why}"))?,
+            protected: self.protect.at_any_depth(),
+            workspace: workspace.into(),
+        })
     }
 
     /// The agents that are changed here and are not among `known`.
@@ -159,7 +215,8 @@ fn parse(text: &str, path: &Path) -> Result<Table> {
 
 /// Makes granted folders absolute and free of links, from the folder of the file that names them.
 fn anchor_folders(settings: &mut Table, file: &Path) {
-    let grants = settings.get_mut("skills").and_then(|it| it.as_table_mut()).into_iter().flatten();
+    let tables = settings.iter_mut().filter(|(key, _)| *key == "skills" || *key == "commands");
+    let grants = tables.filter_map(|(_, it)| it.as_table_mut()).flatten();
     let entries = grants.filter_map(|(_, grant)| grant.as_table_mut()).flatten();
     let lists = entries
         .filter(|(key, _)| key.ends_with("_folders"))
@@ -181,10 +238,15 @@ fn merge(base: &mut Table, over: Table) {
         |table: &Table| Some(table.get("model")?.as_str()?.split('/').next()?.to_owned());
     if provider(base).zip(provider(&over)).is_some_and(|(old, new)| old != new) {
         base.remove("base_url");
+        base.remove("key_env");
     }
     for (key, value) in over {
         match (base.get_mut(&key), value) {
             (Some(toml::Value::Table(base)), toml::Value::Table(over)) => merge(base, over),
+            // A project can add to what the user protects, and cannot take from it.
+            (Some(toml::Value::Array(base)), toml::Value::Array(over)) if key == "protect" => {
+                base.extend(over)
+            }
             (_, value) => _ = base.insert(key, value),
         }
     }

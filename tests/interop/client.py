@@ -7,6 +7,7 @@ import sys
 import httpx2
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
+from mcp.types import ElicitResult
 
 
 async def tackroom(*arguments):
@@ -21,6 +22,8 @@ async def exercise(client):
     assert "tidy: Tidies." in client.instructions
     assert (await client.call_tool("mirror_echo", {"input": "hé"})).content[0].text == "hé"
     assert (await client.call_tool("mirror_repeat", {"word": "a", "times": 0})).is_error
+    waiting = await client.call_tool("mirror_echo", {"input": "ask"})
+    assert waiting.is_error and "tackroom approve" in waiting.content[0].text
     script = {"name": "tidy", "script": "hi.sh", "args": ["you"]}
     assert (await client.call_tool("skill_run", script)).content[0].text == "hi you\n"
 
@@ -32,6 +35,20 @@ async def load_a_skill(client):
     result = await client.call_tool("probe_act", {"steps": [["say", "hi"]]})
     assert result.structured_content == {"result": ["hi"]}
     await tackroom("skill", "remove", "probe")
+
+
+async def approve_a_call(kind, mode):
+    asked = []
+
+    async def answer(context, form):
+        asked.append(form.message)
+        return ElicitResult(action="accept" if "yes" in form.message else "decline")
+
+    async with Client(transport(kind), mode=mode, elicitation_callback=answer) as client:
+        agreed = await client.call_tool("mirror_echo", {"input": "ask: yes"})
+        assert (agreed.is_error, agreed.content[0].text) == (False, "ask: yes")
+        assert (await client.call_tool("mirror_echo", {"input": "ask: no"})).is_error
+    assert len(asked) == 2 and "[rules.careful]" in asked[0], asked
 
 
 def transport(kind):
@@ -50,6 +67,7 @@ async def main():
                 if mode == "auto":
                     await load_a_skill(client)
                 print(kind, client.protocol_version)
+                await approve_a_call(kind, mode)
 
 
 asyncio.run(main())

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::effects::{Door, Stop, Stream, toolbox};
 use crate::error::usage;
 use crate::expression::Expression;
+use crate::gates::{Gates, ToolTable};
 use crate::sandbox::{Canned, CannedResponse};
 use crate::settings::Settings;
 use crate::skills::{Grant, Registry, Secret, SecretSource, Skill};
@@ -122,7 +123,15 @@ async fn observe(
         (settings.surroundings(workspace), Arc::new(Canned::new(case.http.clone())));
     around.canned = Some(network.clone());
     let tools = toolbox(registry, [skill], &around.into());
-    let door = Door { tools: &tools, gates: &settings.tools, stream: &Stream::outside_run() };
+    // Its requests are canned, so there is nothing to ask about.
+    let gates = Gates { tools: ToolTable::allowing_all(), ..Settings::default().gates(workspace)? };
+    let door = Door {
+        tools: &tools,
+        gates: &gates,
+        stream: &Stream::outside_run(),
+        agent: "",
+        books: None,
+    };
     let done = match door
         .call(
             0,

@@ -22,6 +22,8 @@ const SOURCES: [(&str, &str); 4] = [
     ("wit/skill.wit", include_str!("../../../skills/python/wit/skill.wit")),
 ];
 
+type Files = BTreeMap<String, Vec<u8>>;
+
 /// Wheels only, so that nothing of a package runs here.
 const PIP_INSTALL: [&str; 4] =
     ["install", "--quiet", "--disable-pip-version-check", "--only-binary=:all:"];
@@ -73,7 +75,7 @@ fn pure_packages(
     requirements: &[String],
     folder: &Path,
     limits: &Limits,
-) -> Result<(Vec<String>, BTreeMap<String, Vec<u8>>)> {
+) -> Result<(Vec<String>, Files)> {
     let mut by_name = BTreeMap::new();
     for requirement in requirements {
         // A path or a URL could name source, whose build would run outside the sandbox.

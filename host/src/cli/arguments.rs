@@ -3,8 +3,9 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand};
-use tackroom::{HostRule, ModelChoice, Seconds};
+use tackroom::{Amount, HostRule, ModelChoice, OnAsk, Overrides, Seconds, Validator};
 
 use super::skills::SkillCommand;
 
@@ -52,11 +53,13 @@ pub enum Command {
     },
     /// Take back what a run has applied
     Undo { run: String },
-    /// Carry on with a run that was interrupted
+    /// Stop a run, and keep its work
+    Cancel { run: String },
+    /// Carry on with a run that was interrupted, or that ran out of budget
     Resume {
         run: String,
         #[command(flatten)]
-        model: NewModel,
+        changes: Changes,
     },
     /// Approve what a run waits for, and carry on
     Approve {
@@ -142,21 +145,70 @@ pub struct RunArguments {
     /// Leave the changes staged, for `diff` and `apply`
     #[arg(long)]
     pub no_apply: bool,
+    /// A command, such as "cargo test", that must pass before the run is done
+    #[arg(long, value_name = "COMMAND")]
+    pub check: Option<String>,
+    /// Keep these files from being changed
+    #[arg(long, value_name = "GLOB")]
+    pub protect: Vec<String>,
+    /// Whether an agent judges plans [default: off]
+    #[arg(long, value_name = "WHEN")]
+    pub validator: Option<Validator>,
+    /// Given again, it returns the same run and starts none
+    #[arg(long, value_name = "KEY", value_parser = NonEmptyStringValueParser::new())]
+    pub idempotency_key: Option<String>,
+    #[command(flatten)]
+    pub acting: Acting,
+    #[command(flatten)]
+    pub spending: Spending,
 }
 
 #[derive(Args)]
-pub struct NewModel {
+pub struct Acting {
+    /// Who to act for. Their role bounds what may be called
+    #[arg(long, env = "TACKROOM_PRINCIPAL", value_name = "NAME")]
+    principal: Option<String>,
+    /// What to do when a person is needed [default: wait]
+    #[arg(long, value_name = "WHAT")]
+    on_ask: Option<OnAsk>,
+}
+
+impl From<Acting> for Overrides {
+    fn from(Acting { principal, on_ask }: Acting) -> Self {
+        Self { principal, on_ask, ..Self::default() }
+    }
+}
+
+#[derive(Args)]
+pub struct Spending {
+    /// The most tokens for the whole run [default: 20000000]
+    #[arg(long, value_name = "N")]
+    pub max_tokens: Option<u64>,
+    /// The most US dollars for the whole run [default: 25, where the price is known]
+    #[arg(long, value_name = "USD", value_parser = number::<Amount>)]
+    pub max_cost: Option<Amount>,
+}
+
+#[derive(Args)]
+pub struct Changes {
     /// Use this model from here on
     #[arg(long, value_name = "PROVIDER/NAME")]
     model: Option<String>,
     /// Use this address from here on
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
+    /// What to do from here on when a person is needed
+    #[arg(long, value_name = "WHAT")]
+    on_ask: Option<OnAsk>,
+    #[command(flatten)]
+    spending: Spending,
 }
 
-impl From<NewModel> for ModelChoice {
-    fn from(NewModel { model, base_url }: NewModel) -> Self {
-        Self { model, base_url }
+impl From<Changes> for Overrides {
+    fn from(Changes { model, base_url, on_ask, spending }: Changes) -> Self {
+        let (model, Spending { max_tokens, max_cost }) =
+            (ModelChoice { model, base_url, key_env: None }, spending);
+        Self { model, on_ask, max_tokens, max_cost, ..Self::default() }
     }
 }
 
@@ -186,8 +238,10 @@ pub struct CallArguments {
     #[command(flatten)]
     pub place: Place,
     /// The time limit [default: 30]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = number::<Seconds>)]
     pub timeout: Option<Seconds>,
+    #[command(flatten)]
+    pub acting: Acting,
 }
 
 #[derive(Args)]
@@ -206,9 +260,11 @@ pub struct McpArguments {
     /// A web page that may call this server
     #[arg(long, value_name = "ORIGIN", requires = "listen")]
     pub allow_origin: Vec<String>,
+    #[command(flatten)]
+    pub acting: Acting,
 }
 
-fn seconds(text: &str) -> Result<Seconds, String> {
+fn number<T: TryFrom<f64, Error = &'static str>>(text: &str) -> Result<T, String> {
     Ok(text.parse::<f64>().map_err(|error| error.to_string())?.try_into()?)
 }
 

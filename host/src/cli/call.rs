@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Read};
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tackroom::{Offer, Outcome, Status, read_document};
+use tackroom::{Offer, Outcome, Overrides, Status, read_document};
 
 use super::arguments::CallArguments;
 use super::terminal::{self, line, quoted, safe};
@@ -16,10 +16,11 @@ const STDIN_BYTES: u64 = 256 << 20;
 impl App {
     pub async fn call(
         &self,
-        CallArguments { tool, arguments, place, timeout }: CallArguments,
+        CallArguments { tool, arguments, place, timeout, acting }: CallArguments,
     ) -> Result<Exit> {
         let arguments = read_json(&arguments)?;
         let mut settings = self.host.settings(&place.workspace)?;
+        Overrides::from(acting).apply(&mut settings)?;
         settings.limits.call_seconds = timeout.unwrap_or(settings.limits.call_seconds);
         let session = self.host.session(&place.workspace, settings, Offer::One(tool.clone()))?;
         let mut report = session.call(&tool, arguments).await?;

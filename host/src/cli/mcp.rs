@@ -1,7 +1,7 @@
 //! `tackroom mcp`.
 
 use anyhow::Result;
-use tackroom::Offer;
+use tackroom::{Offer, Overrides};
 use tokio::net::TcpListener;
 
 use super::arguments::McpArguments;
@@ -13,15 +13,12 @@ const SHORTEST_TOKEN: usize = 16;
 impl App {
     pub async fn mcp(
         &self,
-        McpArguments { place, built_in, listen, allow_host, allow_origin }: McpArguments,
+        McpArguments { place, built_in, listen, allow_host, allow_origin, acting }: McpArguments,
     ) -> Result<Exit> {
         let offer = if built_in { Offer::Sandboxed } else { Offer::Installed };
-        let server = Server::start(self.host.session(
-            &place.workspace,
-            self.host.settings(&place.workspace)?,
-            offer,
-        )?)
-        .await?;
+        let mut settings = self.host.settings(&place.workspace)?;
+        Overrides::from(acting).apply(&mut settings)?;
+        let server = Server::start(self.host.session(&place.workspace, settings, offer)?).await?;
         let serving = async {
             let Some(address) = listen else { return server.serve_stdio().await };
             let listener = TcpListener::bind(address)

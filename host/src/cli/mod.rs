@@ -99,8 +99,12 @@ impl App {
                 self.delivered("Applied", self.host.runs().apply(&run, &paths)?)
             }
             Command::Undo { run } => self.delivered("Undid", self.host.runs().undo(&run)?),
-            Command::Resume { run, model } => {
-                self.attend(self.host.runs().resume(&run, &model.into()).await?).await
+            Command::Cancel { run } => {
+                let report = self.host.runs().cancel(&run).await?;
+                self.terminal.result(&report, || render::report(&report))
+            }
+            Command::Resume { run, changes } => {
+                self.attend(self.host.runs().resume(&run, &changes.into()).await?).await
             }
             Command::Approve { which, edited } => self.approve(which, edited).await,
             Command::Reject { which, reason } => {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde_json::Value;
-use tackroom::{FileChange, Pending, Question, Report, Status, plain};
+use tackroom::{FileChange, Measure, Outlook, Pending, Question, Report, Shortfall, Status, plain};
 
 use super::terminal::{line, quoted};
 
@@ -70,16 +70,27 @@ pub fn report(report: &Report) -> String {
             usage.input, usage.cache_read, usage.output
         ));
     }
+    parts.extend(report.usd.map(|usd| format!("Cost: ${usd}.")));
     parts.join("\n")
 }
 
 /// Nothing here is cut short, since an approval covers all of it.
 pub fn question(pending: &Pending) -> String {
     match &pending.question {
-        Question::Approval { step, artifact, problem: None } => {
-            format!("Approve this {step}?\n{}", quoted(&outline(artifact)))
+        Question::Approval { step, artifact, problem: None, concern, outlook } => {
+            let concern = concern.as_ref().map(|it| format!("\nYou are asked because {it}."));
+            let outlook = outlook.as_ref().map(self::outlook).unwrap_or_default();
+            format!(
+                "Approve this {step}?\n{}{outlook}{}",
+                quoted(&outline(artifact)),
+                concern.unwrap_or_default()
+            )
         }
-        Question::Approval { step, artifact, problem: Some(problem) } => {
+        Question::Budget(Shortfall { raise_to, .. }) => format!(
+            "The work is kept, but {}. Raise that to {raise_to} for this run?",
+            line(&pending.question.topic(), 300)
+        ),
+        Question::Approval { step, artifact, problem: Some(problem), .. } => {
             format!(
                 "{}\nThe edited {step} above cannot be used yet:\n{}",
                 quoted(&outline(artifact)),
@@ -114,9 +125,32 @@ pub fn question(pending: &Pending) -> String {
     }
 }
 
+fn outlook(Outlook { tools, high_risk, likely_tokens, likely_usd }: &Outlook) -> String {
+    let risks = if high_risk.is_empty() {
+        " none".into()
+    } else {
+        format!("\n{}", list(high_risk.iter().map(|it| line(it, 1000))))
+    };
+    let money = likely_usd.map(|usd| format!(", ${usd:.2}")).unwrap_or_default();
+    let tokens = indicatif::HumanCount(*likely_tokens);
+    format!(
+        "\nTools: {}\nHigh-risk actions:{risks}\nLikely cost: about {tokens} tokens{money}",
+        tools.join(", ")
+    )
+}
+
 fn how_to_answer(question: &Question, run: &str) -> String {
     match question {
         Question::Question { .. } => format!("  tackroom answer {run} TEXT"),
+        Question::Budget(Shortfall {
+            scope,
+            measure: measure @ (Measure::Tokens | Measure::Usd),
+            ..
+        }) if scope == "run" => {
+            let flag = if *measure == Measure::Usd { "--max-cost USD" } else { "--max-tokens N" };
+            let id = run.split(' ').next().unwrap_or(run);
+            format!("  tackroom approve {run}\n  tackroom resume {id} {flag}")
+        }
         _ => format!("  tackroom approve {run}\n  tackroom reject {run} --reason TEXT"),
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::json;
-use tackroom::{Answer, FileChange, ModelChoice, Report, RunRequest, Status};
+use tackroom::{Answer, FileChange, ModelChoice, Overrides, Report, RunRequest, Status};
 
 use super::arguments::{RunArguments, Which};
 use super::call::read_json;
@@ -24,29 +24,26 @@ impl From<Status> for Exit {
 
 impl App {
     pub async fn start(&self, arguments: RunArguments) -> Result<Exit> {
-        let RunArguments {
-            goal,
-            workspace,
-            model,
-            base_url,
-            approve_plan,
-            workflow,
-            input,
-            continues,
-            no_apply,
-        } = arguments;
-        let input = input.map(|input| read_json(&input)).transpose()?.unwrap_or_default();
         let given = |value: Option<String>| value.filter(|value| !value.is_empty());
-        let model = ModelChoice { model: given(model), base_url: given(base_url) };
+        let (model, base_url) = (given(arguments.model), given(arguments.base_url));
         let request = RunRequest {
-            goal,
-            input,
-            workspace,
-            workflow,
-            model,
-            approve_plan,
-            no_apply,
-            continues,
+            goal: arguments.goal,
+            input: arguments.input.map(|input| read_json(&input)).transpose()?.unwrap_or_default(),
+            workspace: arguments.workspace,
+            workflow: arguments.workflow,
+            approve_plan: arguments.approve_plan,
+            no_apply: arguments.no_apply,
+            continues: arguments.continues,
+            idempotency_key: arguments.idempotency_key,
+            overrides: Overrides {
+                model: ModelChoice { model, base_url, key_env: None },
+                validator: arguments.validator,
+                check: arguments.check,
+                protect: arguments.protect,
+                max_tokens: arguments.spending.max_tokens,
+                max_cost: arguments.spending.max_cost,
+                ..arguments.acting.into()
+            },
         };
         self.attend(self.host.runs().start(request).await?).await
     }

@@ -41,6 +41,7 @@ pub fn describe(event: &Event) -> Option<String> {
                 .outcome
                 .notes
                 .iter()
+                .chain(called.decision.iter().flat_map(|it| &it.warnings))
                 .map(|note| format!(" [{}]", line(note, 400)))
                 .collect();
             format!("{call}{}{notes}", failure.unwrap_or_default())

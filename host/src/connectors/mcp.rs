@@ -14,7 +14,7 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use rmcp::transport::{IntoTransport, StreamableHttpClientTransport, TokioChildProcess};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore};
 use url::Url;
 
 use crate::sandbox::{Seconds, is_loopback};
@@ -24,6 +24,7 @@ use crate::store::Digest;
 /// Without these, few programs start at all. None holds a credential.
 const BASIC_ENVIRONMENT: [&str; 4] = ["PATH", "HOME", "LANG", "TMPDIR"];
 const MOST_TOOLS: usize = 1000;
+const MOST_AT_ONCE: usize = 8;
 
 /// An `[mcp.NAME]` table.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -84,6 +85,7 @@ pub struct McpServer {
     settings: ServerSettings,
     folder: PathBuf,
     patience: Seconds,
+    slots: Semaphore,
     /// With the tools that it listed when it was made.
     connection: Mutex<Option<(Connection, Vec<RemoteTool>)>>,
 }
@@ -96,6 +98,7 @@ impl McpServer {
             settings: settings.clone(),
             folder,
             patience,
+            slots: Semaphore::new(MOST_AT_ONCE),
             connection: Mutex::default(),
         }
     }
@@ -107,6 +110,7 @@ impl McpServer {
 
     /// Returns whether the call succeeded, and its result. `tool` is as it was pinned.
     pub async fn call(&self, tool: &RemoteTool, arguments: &Value) -> Result<(bool, Value)> {
+        let _slot = self.slots.acquire().await;
         let (connection, tools) = self.connect().await?;
         let name = &self.name;
         ensure!(

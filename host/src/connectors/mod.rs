@@ -1,5 +1,9 @@
-//! Sources of tools that are not components, and so are not sandboxed.
+//! Sources of tools that are not components.
 
+mod bubblewrap;
+mod command;
 mod mcp;
 
+pub use bubblewrap::has_sandbox;
+pub use command::{CommandSettings, Launch};
 pub use mcp::{McpServer, RemoteTool, ServerSettings};

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::conversation::Conversations;
-use super::{Door, SUBMIT, StepOutcome, Stop, Stream, Toolbox};
+use super::loops::Loops;
+use super::{Books, Door, SUBMIT, StepOutcome, Stop, Stream, Toolbox};
 use crate::gates::Gates;
 use crate::model::Model;
 use crate::sandbox::{Brief, Limits, PhaseRequest, ToolOutcome};
@@ -18,6 +19,8 @@ use crate::workspace::Stage;
 const CALLS_PER_TURN: u32 = 25;
 
 pub struct Agent<'a> {
+    pub name: &'a str,
+    pub books: &'a Books,
     pub registry: &'a Registry,
     pub phase: &'a Arc<Skill>,
     pub model: &'a Model,
@@ -77,8 +80,15 @@ impl Agent<'_> {
             .start_phase(program, brief, self.limits, (seed.0, stream.began))
             .await;
 
-        let door = Door { tools: &self.tools, gates: self.gates, stream };
-        let mut conversations = Conversations::new(self.model, stream);
+        let door = Door {
+            tools: &self.tools,
+            gates: self.gates,
+            stream,
+            agent: self.name,
+            books: Some(self.books),
+        };
+        let mut loops = Loops::default();
+        let mut conversations = Conversations::new(self, stream);
         let (mut turns, mut calls_made, mut repairs) = (0, 0, 0);
         loop {
             let effect = turns + calls_made;
@@ -106,9 +116,8 @@ impl Agent<'_> {
                     let (ids, requests): (Vec<_>, _) =
                         calls.into_iter().map(|it| (it.id, (it.name, parse(it.arguments)))).unzip();
                     let mut answers = Vec::new();
-                    for (id, called) in
-                        ids.into_iter().zip(door.call_all(effect, requests, stage).await?)
-                    {
+                    let made = door.call_all(effect, requests, stage).await?;
+                    for (id, called) in ids.into_iter().zip(&made) {
                         let answer = ToolOutcome {
                             id,
                             ok: called.done.outcome.ok,
@@ -123,6 +132,13 @@ impl Agent<'_> {
                         }
                         conversations.expect(called.effect, &answer);
                         answers.push(answer);
+                    }
+                    match (loops.watch(&made), answers.last_mut()) {
+                        (Err(why), _) => return Ok(Err(why)),
+                        (Ok(Some(correction)), Some(last)) => {
+                            last.text += &format!("\n[host] {correction}")
+                        }
+                        _ => {}
                     }
                     _ = outcomes.send(answers);
                 }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Guides, Notice, Observer, Toolbox, component, guide_tools, remote};
+use super::{
+    Commands, Guides, Notice, Observer, Toolbox, commands, component, guide_tools, remote,
+};
 use crate::connectors::ServerSettings;
 use crate::error::usage;
 use crate::skills::{Pin, Registry, Surroundings};
@@ -25,7 +27,8 @@ pub type Servers = BTreeMap<String, ServerSettings>;
 impl Pins {
     /// Only what `tool` can need.
     pub fn for_tool(mut self, tool: &str) -> Self {
-        self.skills.retain(|name, _| belongs_to(tool, name) || belongs_to(tool, "skill"));
+        self.skills
+            .retain(|name, _| [name, "skill", "command"].iter().any(|it| belongs_to(tool, it)));
         self.servers.retain(|name, _| belongs_to(tool, name));
         self
     }
@@ -72,7 +75,7 @@ impl Catalog {
     pub fn new(
         pins: Pins,
         registry: &Arc<Registry>,
-        servers: &Servers,
+        (servers, declared): (&Servers, &Commands),
         around: &Arc<Surroundings>,
     ) -> Result<Self> {
         let load = |(name, pin): (&String, &Pin)| Ok((name.clone(), registry.pinned(name, *pin)?));
@@ -87,6 +90,7 @@ impl Catalog {
         // Later, so that a server cannot take the place of a sandboxed tool.
         tools.extend(component::toolbox(registry, guides.skills.values(), around));
         tools.extend(guide_tools::toolbox(&guides, around));
+        tools.extend(commands::toolbox(declared, &guides, around));
         Ok(Self { pins, guides, tools })
     }
 }

@@ -11,11 +11,11 @@ use wasmtime::component::Val;
 use super::tool::{Invocation, Performed};
 use super::{Answer, Done, Outcome, Question, Tool, Toolbox};
 use crate::gates::Tier;
-use crate::sandbox::{Export, HostRule, NetworkRefusal, Policy, Refusal, ToolCall};
+use crate::sandbox::{Export, HostRule, Leave, NetworkRefusal, Policy, Refusal, ToolCall};
 use crate::skills::{self, Function, Registry, Shape, Skill, StateFolder, Surroundings};
 use crate::text::json_size;
 use crate::validation::Schema;
-use crate::workspace::{Layer, View};
+use crate::workspace::{Layer, Mount, View};
 
 /// The tools of `skills`, as called in `around`.
 pub fn toolbox<'a>(
@@ -35,6 +35,8 @@ pub fn toolbox<'a>(
     tools
 }
 
+type Cached = Option<(u64, Arc<Policy>)>;
+
 pub struct ComponentTool {
     registry: Arc<Registry>,
     name: String,
@@ -46,8 +48,8 @@ pub struct ComponentTool {
     around: Arc<Surroundings>,
     schema: Schema,
     export: OnceLock<Export>,
-    /// With the store's revision, for calls that the user has not and has vouched for.
-    policies: Mutex<[Option<(u64, Arc<Policy>)>; 2]>,
+    /// With the store's revision, for each kind of leave.
+    policies: Mutex<[Cached; 3]>,
 }
 
 #[async_trait]
@@ -78,7 +80,7 @@ impl Tool for ComponentTool {
     fn may_send(&self, call: &Invocation) -> Result<bool> {
         let sends = |rules: &[HostRule]| rules.iter().any(|rule| !rule.only_reads());
         Ok(!self.only_reads()
-            && (sends(&permits(call)) || (call.vouched_for && sends(&self.hosts()))))
+            && (sends(&permits(call)) || (call.leave == Leave::Sending && sends(&self.hosts()))))
     }
 
     fn result_schema(&self) -> Option<Value> {
@@ -88,12 +90,14 @@ impl Tool for ComponentTool {
     fn tier(&self) -> Tier {
         let writes =
             |policy: Arc<Policy>| policy.files.mounts.iter().any(|it| !it.write.granted.is_empty());
-        if self.policy(true).map_or(true, writes) { Tier::Write } else { Tier::Read }
+        if self.policy(Leave::Reading).map_or(true, writes) { Tier::Write } else { Tier::Read }
     }
 
     fn hosts(&self) -> Vec<HostRule> {
-        let granted =
-            self.policy(true).map(|policy| policy.hosts.granted.clone()).unwrap_or_default();
+        let granted = self
+            .policy(Leave::Reading)
+            .map(|policy| policy.hosts.granted.clone())
+            .unwrap_or_default();
         granted
             .into_iter()
             .filter_map(|rule| if self.only_reads() { rule.for_reading() } else { Some(rule) })
@@ -147,7 +151,16 @@ impl ComponentTool {
                 .export(function.interface.as_deref(), &function.export)
                 .expect("it was described")
         };
-        let policy = self.policy(call.vouched_for)?;
+        let mut policy = self.policy(call.leave)?;
+        // Its arguments may be harmless, but it could put a file into any request.
+        let reads = |it: &Mount| {
+            it.guest_path != "/state"
+                && !it.guest_path.starts_with("/skills/")
+                && !it.read.granted.is_empty()
+        };
+        if call.marked && call.leave == Leave::Reading && policy.files.mounts.iter().any(reads) {
+            policy = self.policy(Leave::Nothing)?;
+        }
         let state = match &policy.state {
             Some(folder) => Some(StateFolder::lock(folder).await?),
             None => None,
@@ -166,8 +179,7 @@ impl ComponentTool {
             })
             .await;
         // A call that has sent something cannot be made afresh, so it only hears of the refusal.
-        if call.can_ask
-            && !run.sent
+        if !run.sent
             && let Some(question) = self.question(&run.refusals, call)
         {
             return Ok(Performed::Needs(question));
@@ -198,7 +210,7 @@ impl ComponentTool {
         };
         outcome.notes.extend(run.refusals.iter().map(explain));
         outcome.notes.dedup();
-        Ok(Performed::Done(Done { outcome, changes, seen }))
+        Ok(Performed::Done(Done { outcome, changes, seen, sent: run.sent, took_in: run.fetched }))
     }
 
     fn function(&self) -> &Function {
@@ -206,16 +218,16 @@ impl ComponentTool {
     }
 
     /// Worked out again after any change to the store, so a revoked grant is gone by the next call.
-    fn policy(&self, vouched_for: bool) -> Result<Arc<Policy>> {
+    fn policy(&self, leave: Leave) -> Result<Arc<Policy>> {
         let revision = self.registry.store.revision()?;
-        let cached = &mut self.policies.lock()[usize::from(vouched_for)];
+        let cached = &mut self.policies.lock()[leave as usize];
         if let Some((_, policy)) = cached.as_ref().filter(|(known, _)| *known == revision) {
             return Ok(policy.clone());
         }
         let policy = self.registry.policy(
             (&self.skill, &self.code),
             self.only_reads(),
-            !vouched_for,
+            leave,
             &self.around,
         )?;
         Ok(cached.insert((revision, policy.into())).1.clone())
@@ -223,17 +235,21 @@ impl ComponentTool {
 
     /// What a person could approve that would let a refused request through.
     fn question(&self, refusals: &[Refusal], call: &Invocation) -> Option<Question> {
-        let (permit, reason) = refusals.iter().find_map(|refusal| match refusal {
+        let (permit, widens, reason) = refusals.iter().find_map(|refusal| match refusal {
             // A bare component has requested nothing, so it cannot prompt the user for more.
             Refusal::Network(NetworkRefusal::NotGranted { needed, request })
-                if self.skill.requests().is_some() =>
+                if call.in_run && self.skill.requests().is_some() =>
             {
                 let place =
                     if needed.is_local() { "on this machine or a private network" } else { "new" };
-                Some((needed, format!("it wants to {request}, and that host is {place}")))
+                Some((needed, true, format!("it wants to {request}, and that host is {place}")))
             }
             Refusal::Network(NetworkRefusal::NeedsPermit { needed, request }) => {
-                Some((needed, format!("it wants to {request}, which cannot be undone")))
+                let why = match call.marked {
+                    true => "and the run has taken in outside content, which may be steering it",
+                    false => "which cannot be undone",
+                };
+                Some((needed, false, format!("it wants to {request}, {why}")))
             }
             _ => None,
         })?;
@@ -243,6 +259,7 @@ impl ComponentTool {
             arguments: call.arguments.clone(),
             reason,
             permit: Some(permit.clone()),
+            widens,
         })
     }
 

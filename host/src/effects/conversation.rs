@@ -3,12 +3,17 @@
 use std::collections::HashMap;
 use std::time::Instant;
 
-use super::{Event, Replied, Sent, Stop, Stream, Toolbox};
-use crate::model::{Model, Part, Said, Transcript, Turn};
+use super::{Agent, Event, Replied, Sent, Stop, Stream, Toolbox};
+use crate::amounts::{Amounts, Measure};
+use crate::model::{Part, Said, Transcript, Turn, Usage};
 use crate::sandbox::{Call, Message, Reply, ToolOutcome};
 
+/// Room to reserve for a reply, in tokens. No model writes more than the first, so that one is not
+/// sent as a limit. The others are for when the budget is tight.
+const REPLY_ROOM: [u32; 4] = [131_072, 16_384, 4096, 1024];
+
 pub struct Conversations<'a> {
-    model: &'a Model,
+    agent: &'a Agent<'a>,
     stream: &'a Stream,
     transcripts: Vec<Transcript>,
     /// Outcomes given to the phase since its last turn, by call id, with their effects.
@@ -16,8 +21,8 @@ pub struct Conversations<'a> {
 }
 
 impl<'a> Conversations<'a> {
-    pub fn new(model: &'a Model, stream: &'a Stream) -> Self {
-        Self { model, stream, transcripts: Vec::new(), outcomes: HashMap::new() }
+    pub fn new(agent: &'a Agent, stream: &'a Stream) -> Self {
+        Self { agent, stream, transcripts: Vec::new(), outcomes: HashMap::new() }
     }
 
     pub fn open(&mut self, instructions: String, tools: &Toolbox) {
@@ -54,23 +59,17 @@ impl<'a> Conversations<'a> {
             }
             [_, ..] => return Err(Stop::Diverged),
             [] => {
-                let started = Instant::now();
-                let on_retry = |reason: &str, wait: std::time::Duration| {
-                    self.stream.append(&Event::Retried {
-                        reason: reason.into(),
-                        wait_ms: wait.as_millis() as u64,
-                    })
-                };
-                let turn = self.model.reply(transcript, on_retry).await?;
-                let (model, millis) = (self.model.name(), started.elapsed().as_millis() as u64);
+                let (turn, spent) = ask(self.agent, transcript, self.stream).await?;
+                let (agent, model) = (self.agent.name.into(), self.agent.model.name());
                 let replied = Replied {
                     effect,
+                    agent,
                     conversation,
                     model,
                     instructions,
                     sent,
                     turn: turn.clone(),
-                    millis,
+                    spent,
                 };
                 self.stream.append(&Event::Replied(replied))?;
                 turn
@@ -88,6 +87,38 @@ impl<'a> Conversations<'a> {
         }
         Sent::Said(said.clone())
     }
+}
+
+/// One request to the model, within the budget.
+async fn ask(
+    Agent { name, model, books, .. }: &Agent<'_>,
+    transcript: &Transcript,
+    stream: &Stream,
+) -> Result<(Turn, Amounts), Stop> {
+    let cost = |tokens: u64, usd: Option<f64>| {
+        let counts = [(Measure::Tokens, tokens as f64), (Measure::Turns, 1.0)];
+        Amounts::of(counts.into_iter().chain(usd.map(|it| (Measure::Usd, it))))
+    };
+    let input = transcript.most_tokens();
+    let worst = REPLY_ROOM
+        .map(u64::from)
+        .map(|output| cost(input + output, model.price.map(|it| it.at_most(input, output))));
+    let (place, mut reservation) = books.budget.reserve(name, &worst, 2).await?;
+
+    let on_retry = |reason: &str, wait: std::time::Duration| {
+        stream.append(&Event::Retried { reason: reason.into(), wait_ms: wait.as_millis() as u64 })
+    };
+    let (started, limit) = (Instant::now(), (place > 0).then_some(REPLY_ROOM[place]));
+    let turn = books.budget.in_time(model.reply(transcript, limit, on_retry)).await??;
+    // A server that reports no usage must not be free.
+    let usage = match turn.usage {
+        Usage { input: 0, .. } => Usage { input, output: turn.most_tokens(), ..Usage::default() },
+        reported => reported,
+    };
+    let time = Amounts::of([(Measure::Seconds, started.elapsed().as_secs_f64())]);
+    reservation.spent =
+        cost(usage.input + usage.output, model.price.map(|it| it.of(usage))).with(&time);
+    Ok((turn, reservation.spent.clone()))
 }
 
 impl From<Message> for Said {

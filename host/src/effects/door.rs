@@ -4,14 +4,24 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use futures::future::join_all;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::tool::{Invocation, Performed};
-use super::{Answer, Called, Done, Event, Outcome, Question, Stop, Stream, Tool, Toolbox};
+use super::{
+    Answer, Budget, Called, Done, Event, History, Outcome, Question, Stop, Stream, Tool, Toolbox,
+};
+use crate::amounts::{Amounts, Measure};
 use crate::error::suggest;
-use crate::gates::{Decision, Gates, Verdict};
+use crate::gates::{Case, Decision, Gates, Terms, Tier, Verdict, redact};
+use crate::sandbox::Leave;
 use crate::text::excerpt;
-use crate::workspace::Stage;
+use crate::workspace::{Layer, Stage};
+
+/// What a run keeps count of, across all of its contexts.
+pub struct Books {
+    pub budget: Budget,
+    pub history: History,
+}
 
 /// The door as one context sees it.
 pub struct Door<'a> {
@@ -19,6 +29,21 @@ pub struct Door<'a> {
     pub tools: &'a Toolbox,
     pub gates: &'a Gates,
     pub stream: &'a Stream,
+    /// Empty when no agent makes the calls.
+    pub agent: &'a str,
+    /// `None` outside a run.
+    pub books: Option<&'a Books>,
+}
+
+/// A valid call.
+struct Request<'a> {
+    effect: u32,
+    name: &'a str,
+    tool: &'a dyn Tool,
+    arguments: &'a Value,
+    terms: Terms,
+    /// The run has taken in outside content, and this tool is not one that the user trusts.
+    marked: bool,
 }
 
 impl Door<'_> {
@@ -76,21 +101,55 @@ impl Door<'_> {
             Some(Event::Called(_) | Event::Replied(_)) => return Err(Stop::Diverged),
             _ => {}
         }
+        let terms = self.gates.tools.terms(&name);
+        let mut reservation = None;
+        if let Some(Books { budget, .. }) = self.books {
+            let price = (terms.price() > 0.0).then_some((Measure::Usd, terms.price()));
+            let cost = [Amounts::of(price.into_iter().chain([(Measure::Calls, 1.0)]))];
+            reservation = Some(Box::pin(budget.reserve(self.agent, &cost, 1)).await?.1);
+        }
+
         let started = Instant::now();
-        let (decision, done) = match self.validate(&name, &arguments) {
-            Err(problem) => (None, refused(problem)),
+        let (mut decision, performed) = match self.validate(&name, &arguments) {
+            Err(problem) => (None, Err(problem)),
             Ok(tool) => {
-                let decision = self.gates.judge(&name, tool.tier());
-                let result = self
-                    .gate_and_perform(effect, (&name, tool), &arguments, &decision, stage)
-                    .await?;
-                (Some(decision), result)
+                let marked = !terms.is_trusted() && self.history().is_some_and(History::is_marked);
+                let request =
+                    Request { effect, name: &name, tool, arguments: &arguments, terms, marked };
+                let decision = self.judge(&request);
+                let performed = self.perform(&request, &decision, stage).await?;
+                (Some(decision), performed)
             }
         };
-        let micros = started.elapsed().as_micros() as u64;
-        let called = Arc::new(Called { effect, tool: name, arguments, decision, done, micros });
+        let usd = if performed.is_ok() { terms.price() } else { 0.0 };
+        let mut done = performed.unwrap_or_else(|why| Outcome::failure(why).into());
+        done.took_in &= !terms.is_trusted();
+        done.sent &= !terms.is_idempotent();
+        let unredacted = decision.as_mut().and_then(|decision| self.screen(&mut done, decision));
+
+        let (agent, micros) = (self.agent.into(), started.elapsed().as_micros() as u64);
+        let called = Called {
+            effect,
+            agent,
+            tool: name,
+            arguments,
+            decision,
+            done,
+            unredacted,
+            usd,
+            micros,
+        };
+        let called = Arc::new(called);
+        if let Some(reservation) = &mut reservation {
+            reservation.spent = called.spent();
+        }
         self.stream.append(&Event::Called(called.clone()))?;
+        self.history().inspect(|history| history.note(&self.stream.name, &called));
         Ok(called)
+    }
+
+    fn history(&self) -> Option<&History> {
+        self.books.map(|books| &books.history)
     }
 
     fn validate(&self, name: &str, arguments: &Value) -> Result<&dyn Tool, String> {
@@ -115,60 +174,102 @@ impl Door<'_> {
         Ok(&**tool)
     }
 
-    async fn gate_and_perform(
+    fn judge(&self, &Request { name, tool, arguments, terms, marked, .. }: &Request) -> Decision {
+        let history = self.history();
+        let mut decision = self.gates.judge(&Case {
+            agent: self.agent,
+            tool: name,
+            tier: tool.tier(),
+            arguments,
+            totals: &|| self.books.map(|it| it.budget.totals()).unwrap_or_default().to_json(),
+            results: &|| history.map_or(json!([]), History::results),
+        });
+        // Sandboxed tools are stopped at the broker instead, and only if they do make a request.
+        let is_harmless =
+            || terms.tier == Some(Tier::Read) && history.is_some_and(|it| it.is_public(arguments));
+        if marked && tool.tier() == Tier::High && !is_harmless() {
+            decision.tighten(Verdict::Ask, || "the run has taken in outside content".into());
+        }
+        if history.is_some_and(|it| it.has_sent(&self.stream.name, name, arguments)) {
+            decision.tighten(Verdict::Ask, || "the run has made this very call before".into());
+        }
+        decision
+    }
+
+    /// The inner error says why the call was not made.
+    async fn perform(
         &self,
-        effect: u32,
-        (name, tool): (&str, &dyn Tool),
-        arguments: &Value,
-        decision: &Decision,
+        request: &Request<'_>,
+        Decision { verdict, rule, .. }: &Decision,
         stage: &Stage,
-    ) -> Result<Done, Stop> {
-        let rule = decision.rule.as_deref().unwrap_or_default();
-        let this_call = || (name.to_owned(), arguments.clone());
+    ) -> Result<Result<Done, String>, Stop> {
+        let &Request { effect, name, tool, arguments, terms, marked } = request;
+        let declined = |reason: &str| Ok(Err(format!("The user declined: {reason}")));
         let mut questions = Vec::new();
-        match decision.verdict {
-            Verdict::Deny => return Ok(refused(format!("Denied by the rule `{rule}`."))),
-            Verdict::Ask => {
-                let ((tool, arguments), reason) =
-                    (this_call(), format!("the rule `{rule}` asks first"));
-                questions.push(Question::Call { tool, arguments, reason, permit: None });
-            }
+        match verdict {
+            Verdict::Deny => return Ok(Err(format!("Denied by the rule `{rule}`."))),
+            Verdict::Ask => questions.push(Question::Call {
+                tool: name.into(),
+                arguments: arguments.clone(),
+                reason: format!("the rule `{rule}` asks first"),
+                permit: None,
+                widens: false,
+            }),
             Verdict::Allow => {}
         }
-        if let tries @ 1.. = self.cut_off_tries(effect) {
-            let (tool, arguments) = this_call();
-            questions.push(Question::Unknown { tool, arguments, tries });
+        if let (tries @ 1.., false) = (self.cut_off_tries(effect), terms.is_idempotent()) {
+            questions.push(Question::Unknown {
+                tool: name.into(),
+                arguments: arguments.clone(),
+                tries,
+            });
+        }
+        let answers: Vec<_> = self.stream.answers(effect).collect();
+        if let Some((_, Answer::Reject(reason))) = answers.last() {
+            return declined(reason);
         }
         for question in questions {
             if let Answer::Reject(reason) = self.stream.ask(effect, question)? {
-                return Ok(declined(reason));
+                return declined(reason);
             }
         }
 
-        let in_run = self.stream.run().is_some();
-        let call = Invocation {
-            arguments,
-            stage,
-            since: self.stream.began,
-            answers: self.stream.answers(effect).collect(),
-            can_ask: in_run,
-            vouched_for: !in_run || decision.rule.is_some(),
+        let leave = match self.history().filter(|_| marked) {
+            _ if *verdict == Verdict::Ask => Leave::Sending,
+            Some(history) if !history.is_public(arguments) => Leave::Nothing,
+            None if terms.is_vouched_for() => Leave::Sending,
+            _ => Leave::Reading,
         };
-        if let Some((_, Answer::Reject(reason))) = call.answers.last() {
-            return Ok(declined(reason));
-        }
+        let (since, in_run) = (self.stream.began, self.books.is_some());
+        let call = Invocation { arguments, stage, since, answers, in_run, leave, marked };
         if in_run && tool.may_send(&call)? {
             self.stream.append(&Event::Sending { effect })?;
         }
         match tool.perform(&call).await? {
-            Performed::Done(done) => Ok(done),
+            Performed::Done(done) => Ok(Ok(done)),
             Performed::Needs(question) => {
                 self.stream.ask(effect, question)?;
-                Ok(refused(
-                    "The call was refused, even with the approval that it had asked for.".into(),
-                ))
+                Ok(
+                    Err("The call was refused, even with the approval that it had asked for."
+                        .into()),
+                )
             }
         }
+    }
+
+    /// The gates on what a call did. Returns its result as it was, if any of that is now hidden.
+    fn screen(&self, done: &mut Done, decision: &mut Decision) -> Option<Value> {
+        if let Some(path) = self.gates.violated(&done.changes) {
+            decision.tighten(Verdict::Deny, || "protect".into());
+            done.outcome = Outcome::failure(format!(
+                "The user has protected {} from changes, so all of this call's were dropped.",
+                path.display()
+            ));
+            done.changes = Layer::default();
+        }
+        let whole = (!decision.redacts.is_empty()).then(|| done.outcome.value.clone())?;
+        redact(&mut done.outcome.value, &decision.redacts);
+        self.gates.rules.read_results().then_some(whole)
     }
 
     /// How often the call began and was never heard of again. A try that ended by asking for a
@@ -185,12 +286,4 @@ impl Door<'_> {
             .filter(|&index| matches!(events[index], Event::Sending { .. }) && !asked_next(index))
             .count()
     }
-}
-
-fn refused(why: String) -> Done {
-    Outcome::failure(why).into()
-}
-
-fn declined(reason: &str) -> Done {
-    refused(format!("The user declined: {reason}"))
 }

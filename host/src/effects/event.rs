@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Answer, Done, Pending, Question};
+use crate::amounts::{Amounts, Measure};
 use crate::gates::Decision;
 use crate::model::{Said, Turn};
 use crate::workspace::Layer;
@@ -86,6 +87,7 @@ pub enum Event {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Replied {
     pub effect: u32,
+    pub agent: String,
     pub conversation: usize,
     pub model: String,
     /// The system prompt, with a conversation's first exchange.
@@ -93,7 +95,8 @@ pub struct Replied {
     pub instructions: Option<String>,
     pub sent: Vec<Sent>,
     pub turn: Turn,
-    pub millis: u64,
+    /// What the budget was charged, time included.
+    pub spent: Amounts,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -111,13 +114,28 @@ pub enum Sent {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Called {
     pub effect: u32,
+    /// Empty when no agent made it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub agent: String,
     pub tool: String,
     pub arguments: Value,
     /// `None` when the call was invalid, and so never reached the gates.
     pub decision: Option<Decision>,
     #[serde(flatten)]
     pub done: Done,
+    /// The result before redaction, if a rule may need it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unredacted: Option<Value>,
+    pub usd: f64,
     pub micros: u64,
+}
+
+impl Called {
+    pub(super) fn spent(&self) -> Amounts {
+        let time = (Measure::Seconds, self.micros as f64 / 1e6);
+        let price = (self.usd > 0.0).then_some((Measure::Usd, self.usd));
+        Amounts::of([(Measure::Calls, 1.0), time].into_iter().chain(price))
+    }
 }
 
 /// How a step, branch or workflow ended. A failure may have an output too.
@@ -192,7 +210,16 @@ pub struct Stopped {
 }
 
 impl Event {
-    pub(super) fn effect(&self) -> Option<u32> {
+    /// By which agent, and how much.
+    pub(crate) fn spent(&self) -> Option<(&str, Amounts)> {
+        match self {
+            Self::Replied(it) => Some((&it.agent, it.spent.clone())),
+            Self::Called(it) => Some((&it.agent, it.spent())),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn effect(&self) -> Option<u32> {
         match self {
             Self::Replied(Replied { effect, .. })
             | Self::Sending { effect }

@@ -60,6 +60,18 @@ pub struct Journal {
 }
 
 impl Journal {
+    pub fn read(&self) -> Result<Vec<Record>> {
+        Record::read_all(self.store.events(&self.lease.run, None)?)
+    }
+
+    pub fn answer(
+        &self,
+        Pending { stream, effect, question }: Pending,
+        answer: Answer,
+    ) -> Result<()> {
+        self.append(&stream, &Event::Answered { effect, question, answer })
+    }
+
     pub fn append(&self, stream: &str, event: &Event) -> Result<()> {
         let durability = match event {
             Event::Sending { .. } | Event::Applying { .. } | Event::Answered { .. } => {

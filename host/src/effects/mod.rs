@@ -1,29 +1,36 @@
 //! The one door: every effect is validated, gated, performed and journaled here.
 
 mod agent;
+mod budget;
 mod catalog;
+mod commands;
 mod component;
 mod conversation;
 mod door;
 mod event;
 mod guide_tools;
 mod guides;
+mod history;
 mod host_tools;
 mod journal;
+mod loops;
 mod question;
 mod remote;
 mod tool;
 
 pub use agent::Agent;
+pub use budget::{Budget, Caps, Shortfall};
 pub use catalog::{Catalog, Pins, belongs_to};
+pub use commands::{CHECK, Commands};
 pub use component::toolbox;
-pub use door::Door;
+pub use door::{Books, Door};
 pub use event::{Called, Event, Move, Next, Replied, Sent, Status, StepOutcome, Stopped};
 pub use guide_tools::ACTIVATE;
 pub use guides::Guides;
+pub use history::History;
 pub use host_tools::{ASK_USER, AskUser, SUBMIT, Submit};
 pub use journal::{Journal, Notice, Observer, Record, Stream};
-pub use question::{Answer, Pending, Question};
+pub use question::{Answer, Outlook, Pending, Question};
 pub use remote::{pin_tools, server};
 pub use tool::{Done, Outcome, Tool, Toolbox};
 

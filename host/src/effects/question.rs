@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Shortfall;
 use crate::sandbox::HostRule;
 
 /// Something that only a person can settle.
@@ -12,18 +13,41 @@ use crate::sandbox::HostRule;
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[expect(missing_docs, reason = "the variants say what their fields are")]
 pub enum Question {
-    /// Whether a step's artifact is acceptable. `problem` says why an edit of it was not.
-    Approval { step: String, artifact: Value, problem: Option<String> },
+    /// Whether a step's artifact is acceptable. `problem` says why an edit of it was not, and
+    /// `concern` why it needs a person in any case.
+    Approval {
+        step: String,
+        artifact: Value,
+        problem: Option<String>,
+        concern: Option<String>,
+        outlook: Option<Outlook>,
+    },
     /// A question that is answered in words.
     Question { question: String },
-    /// Whether this one call may be made. `permit` is network access that it would have.
-    Call { tool: String, arguments: Value, reason: String, permit: Option<HostRule> },
+    /// Whether this one call may be made. `permit` is network access that it would have,
+    /// which `widens` its grant if that does not cover it.
+    Call { tool: String, arguments: Value, reason: String, permit: Option<HostRule>, widens: bool },
     /// Whether to repeat a call that was cut off, and may or may not have taken effect.
     Unknown { tool: String, arguments: Value, tries: usize },
     /// Whether these files may be changed, each with the reason for asking.
     Apply { files: Vec<(PathBuf, String)> },
     /// The user has changed these files since the run did. Approving looks again.
     Conflict { files: Vec<PathBuf> },
+    /// Whether the run may spend more.
+    Budget(Shortfall),
+}
+
+/// What carrying out a plan would involve.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outlook {
+    /// What its tasks may call.
+    pub tools: Vec<String>,
+    /// Those of them that can do what cannot be undone, in words.
+    pub high_risk: Vec<String>,
+    /// If each context to come spends as those so far have.
+    pub likely_tokens: u64,
+    /// Likewise, if the price is known.
+    pub likely_usd: Option<f64>,
 }
 
 /// What a person said.
@@ -41,6 +65,21 @@ pub enum Answer {
 }
 
 impl Question {
+    /// What is needed, as a clause.
+    pub fn topic(&self) -> String {
+        match self {
+            Self::Approval { step, .. } => format!("the {step} needs approval"),
+            Self::Question { question } => format!("there is a question: {question}"),
+            Self::Call { tool, reason, .. } => format!("a call to {tool} needs approval: {reason}"),
+            Self::Unknown { tool, .. } => format!("a call to {tool} may or may not have happened"),
+            Self::Apply { .. } => "some changes need approval".into(),
+            Self::Conflict { .. } => "files have been edited since the run changed them".into(),
+            Self::Budget(Shortfall { scope, measure, cap, .. }) => {
+                format!("the next call could pass the budget ({scope}: {measure} = {cap})")
+            }
+        }
+    }
+
     /// Whether `answer` is the kind that this question takes. Anything can be rejected.
     pub fn takes(&self, answer: &Answer) -> bool {
         match answer {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::tool::{Invocation, Performed};
-use super::{Outcome, Tool, Toolbox};
+use super::{Done, Outcome, Tool, Toolbox};
 use crate::connectors::{McpServer, RemoteTool, ServerSettings};
 use crate::gates::Tier;
 use crate::sandbox::Limits;
@@ -107,6 +107,6 @@ impl Tool for Remote {
             Ok((ok, value)) => Outcome { ok, value, notes: Vec::new() },
             Err(error) => Outcome::failure(format!("{error:#}")),
         };
-        Ok(outcome.into())
+        Ok(Performed::Done(Done { sent: true, took_in: true, ..outcome.into() }))
     }
 }

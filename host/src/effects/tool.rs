@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{Answer, Question};
 use crate::gates::Tier;
-use crate::sandbox::HostRule;
+use crate::sandbox::{HostRule, Leave};
 use crate::text::{excerpt, plain};
 use crate::validation::Schema;
 use crate::workspace::{Layer, Seen, Stage};
@@ -67,10 +67,11 @@ pub struct Invocation<'a> {
     pub since: SystemTime,
     /// What people have said about this very call.
     pub answers: Vec<(&'a Question, &'a Answer)>,
-    /// The call can wait for a person.
-    pub can_ask: bool,
-    /// The user made or approved the call, or has allowed the tool for good.
-    pub vouched_for: bool,
+    /// Only in a run can a call ask for a host that it has not been granted.
+    pub in_run: bool,
+    pub leave: Leave,
+    /// The run has taken in outside content, which may be steering this call.
+    pub marked: bool,
 }
 
 pub enum Performed {
@@ -89,11 +90,17 @@ pub struct Done {
     pub changes: Layer,
     #[serde(default, skip_serializing_if = "Seen::is_empty")]
     pub(crate) seen: Seen,
+    /// It may have changed something outside.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sent: bool,
+    /// It took in content from the web or an MCP server.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub took_in: bool,
 }
 
 impl From<Outcome> for Done {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, changes: Layer::default(), seen: Seen::new() }
+        Self { outcome, changes: Layer::default(), seen: Seen::new(), sent: false, took_in: false }
     }
 }
 

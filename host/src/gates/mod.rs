@@ -1,9 +1,23 @@
-//! Whether an action may happen. Gates return verdicts, and know nothing of who asks or why.
+//! Whether an action may happen. Gates return verdicts, and know nothing of orchestration.
 
-use std::collections::BTreeMap;
+mod redaction;
+mod roles;
+mod rules;
+mod tools;
 
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use wildmatch::WildMatch;
+use serde_json::{Value, json};
+
+pub use redaction::redact;
+pub use roles::{Principal, Principals, Roles};
+pub use rules::Rules;
+pub use tools::{Terms, ToolTable, selects};
+
+use crate::workspace::{Globs, Layer};
+use rules::Consequence;
 
 /// What a gate says. A later one is stricter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -18,8 +32,11 @@ pub enum Verdict {
 }
 
 /// How much harm a call can do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Tier {
     /// It changes nothing.
     Read,
@@ -34,26 +51,103 @@ pub enum Tier {
 pub struct Decision {
     /// What the gate said.
     pub verdict: Verdict,
-    /// The user's own setting, or `None` for the default.
-    pub rule: Option<String>,
+    /// Which setting or default said it.
+    pub rule: String,
+    /// What rules in warn-only mode would have done.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// Fields of the result that the caller must not see.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub redacts: Vec<String>,
 }
 
-/// The `[tools]` table: verdicts by tool name, or by a pattern with `*`.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Gates(BTreeMap<String, Verdict>);
+impl Decision {
+    /// Only a stricter verdict takes over, so that no gate can undo another.
+    pub(crate) fn tighten(&mut self, verdict: Verdict, rule: impl FnOnce() -> String) {
+        if verdict > self.verdict {
+            (self.verdict, self.rule) = (verdict, rule());
+        }
+    }
+}
+
+/// A call that is to be judged.
+pub struct Case<'a> {
+    /// Empty when no agent makes the call.
+    pub agent: &'a str,
+    pub tool: &'a str,
+    /// As the tool's grants imply it.
+    pub tier: Tier,
+    pub arguments: &'a Value,
+    pub totals: &'a dyn Fn() -> Value,
+    pub results: &'a dyn Fn() -> Value,
+}
+
+pub struct Gates {
+    pub tools: ToolTable,
+    pub rules: Rules,
+    pub principal: Principal,
+    pub protected: Globs,
+    pub workspace: PathBuf,
+}
 
 impl Gates {
-    /// A tool's own entry decides. Failing that, the strictest pattern that matches it does.
-    pub fn judge(&self, tool: &str, tier: Tier) -> Decision {
-        let matching = self.0.iter().filter(|(pattern, _)| WildMatch::new(pattern).matches(tool));
-        match self.0.get_key_value(tool).or_else(|| matching.max_by_key(|(_, verdict)| **verdict)) {
-            Some((pattern, &verdict)) => {
-                Decision { verdict, rule: Some(format!("[tools] {pattern}")) }
-            }
-            None if tier == Tier::High => {
-                Decision { verdict: Verdict::Ask, rule: Some("high risk".into()) }
-            }
-            None => Decision { verdict: Verdict::Allow, rule: None },
+    /// What can be said of a tool before its arguments are known.
+    pub fn presume(&self, tool: &str, tier: Tier) -> Decision {
+        let tier = self.tools.terms(tool).tier.unwrap_or(tier);
+        let (verdict, rule) = match self.tools.verdict(tool) {
+            Some((pattern, verdict)) => (verdict, format!("[tools] {pattern}")),
+            None if tier == Tier::High => (Verdict::Ask, "high risk".into()),
+            None => (Verdict::Allow, ["tier ", tier.into()].concat()),
+        };
+        let mut decision = Decision { verdict, rule, warnings: Vec::new(), redacts: Vec::new() };
+        if !self.principal.may_use(tool) {
+            decision.tighten(Verdict::Deny, || format!("[roles.{}]", self.principal.role_name()));
         }
+        decision
+    }
+
+    pub fn judge(&self, case: &Case) -> Decision {
+        let mut decision = self.presume(case.tool, case.tier);
+        // Handing in a result does nothing, and a rule on every tool must not trap an agent.
+        for (name, rule) in self.rules.about(case.tool).filter(|_| case.tool != "submit") {
+            let (then, why) = match rule.applies(|name| self.variable(name, case)) {
+                Ok(false) => continue,
+                Ok(true) => (rule.then, rule.message.clone()),
+                Err(error) => (Consequence::Deny, Some(format!("{error:#}"))),
+            };
+            let label =
+                format!("[rules.{name}]{}", why.map_or(String::new(), |it| format!(": {it}")));
+            match then {
+                _ if rule.warn_only => decision.warnings.push(format!("would {then}: {label}")),
+                Consequence::Deny => decision.tighten(Verdict::Deny, || label),
+                // A person who is asked anyway must still hear of this.
+                Consequence::Ask if decision.verdict == Verdict::Ask => {
+                    decision.rule = format!("{}, and {label}", decision.rule)
+                }
+                Consequence::Ask => decision.tighten(Verdict::Ask, || label),
+                Consequence::Redact => decision.redacts.extend(rule.fields.clone()),
+            }
+        }
+        decision
+    }
+
+    fn variable(&self, name: &str, case: &Case) -> Result<Option<Value>> {
+        Ok(Some(match name {
+            "principal" => self.principal.describe(),
+            "role" => self.principal.describe_role(),
+            "agent" => case.agent.into(),
+            "tool" => case.tool.into(),
+            "tier" => json!(self.tools.terms(case.tool).tier.unwrap_or(case.tier)),
+            "arguments" => case.arguments.clone(),
+            "totals" => (case.totals)(),
+            "results" => (case.results)(),
+            _ => return Ok(None),
+        }))
+    }
+
+    /// A protected path that `changes` would alter.
+    pub fn violated<'a>(&'a self, changes: &'a Layer) -> Option<&'a Path> {
+        let mut paths = changes.relative_to(&self.workspace).map(|(path, _)| path);
+        paths.find(|path| path.is_relative() && self.protected.covers(path))
     }
 }

@@ -1,5 +1,6 @@
 //! A session's tools, served over MCP.
 
+mod asking;
 mod http;
 mod results;
 mod stdio;
@@ -24,6 +25,7 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(200);
 #[derive(Clone)]
 pub struct Server {
     session: Arc<Session>,
+    asking: Arc<asking::Asking>,
     /// The `SKILL.md` skills, sent anew whenever the tools may have changed.
     briefing: watch::Receiver<Option<String>>,
 }
@@ -32,7 +34,7 @@ impl Server {
     pub async fn start(session: Session) -> Result<Self> {
         let mut seen = session.revision()?;
         let (changes, briefing) = watch::channel(session.briefing().await?);
-        let server = Self { session: Arc::new(session), briefing };
+        let server = Self { session: Arc::new(session), asking: Arc::default(), briefing };
         let session = server.session.clone();
         // Calls see a change at once by themselves. This tells clients, and frees what is unloaded.
         tokio::spawn(async move {
@@ -83,14 +85,14 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let call = self.session.call(&request.name, request.arguments.unwrap_or_default().into());
+        let call = self.asking.call(&self.session, request, &context);
         // Dropping a call stops its guest, and drops its changes.
-        let report = context
+        let response = context
             .ct
             .run_until_cancelled(call)
             .await
             .ok_or_else(|| ErrorData::internal_error("cancelled", None))?;
-        Ok(results::of_call(&report.map_err(protocol_error)?).into())
+        response.map_err(protocol_error)
     }
 
     // Under the older handshake, notices go to every client.

@@ -1,18 +1,23 @@
 //! Model providers. Nothing outside this module knows of genai.
 
+mod price;
 mod provider;
 mod transcript;
 mod trouble;
+mod upstream;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use futures::StreamExt;
 use genai::chat::{ChatOptions, ChatStreamEvent, StreamEnd};
 
+pub use price::{Price, Prices};
 pub use provider::{Endpoint, ModelChoice};
 pub use transcript::{Part, Said, Transcript, Turn, Usage};
 use trouble::Trouble;
+pub use upstream::{Upstream, UpstreamSettings};
 
 /// A model may think for minutes before its first word.
 const SILENCE: Duration = Duration::from_secs(600);
@@ -21,10 +26,12 @@ const CONNECTING: Duration = Duration::from_secs(15);
 pub struct Model {
     endpoint: Endpoint,
     client: genai::Client,
+    upstream: Arc<Upstream>,
+    pub price: Option<Price>,
 }
 
 impl Model {
-    pub fn connect(endpoint: Endpoint) -> Result<Self> {
+    pub fn connect(endpoint: Endpoint, upstream: Arc<Upstream>, prices: &Prices) -> Result<Self> {
         // A redirect would carry the key along to wherever it points.
         let mut http = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
@@ -37,7 +44,8 @@ impl Model {
                 http = http.tls_certs_only([]);
             }
         }
-        Ok(Self { client: genai::Client::builder().with_reqwest(http.build()?).build()?, endpoint })
+        let client = genai::Client::builder().with_reqwest(http.build()?).build()?;
+        Ok(Self { client, price: Price::find(&endpoint.to_string(), prices), endpoint, upstream })
     }
 
     /// `PROVIDER/NAME`.
@@ -50,20 +58,36 @@ impl Model {
     pub async fn reply(
         &self,
         transcript: &Transcript,
+        most_output: Option<u32>,
         on_retry: impl Fn(&str, Duration) -> Result<()>,
     ) -> Result<Turn> {
-        let options = self.endpoint.options(transcript);
+        let options = ChatOptions { max_tokens: most_output, ..self.endpoint.options(transcript) };
+        let _slot = self.upstream.enter().await;
         let mut failures = 0;
         loop {
+            self.upstream.until_open().await;
             let trouble = match self.stream(transcript, &options).await {
-                Ok(end) => return Ok(Turn::from_stream(end, &self.endpoint)),
+                Ok(end) => {
+                    self.upstream.succeeded();
+                    return Ok(Turn::from_stream(end, &self.endpoint));
+                }
                 Err(trouble) => trouble,
             };
             failures += 1;
             let Some(wait) = trouble.wait_before_retry(failures) else {
                 return Err(anyhow!(trouble.advice(&self.endpoint, failures)));
             };
-            on_retry(&trouble.summary(&self.endpoint), wait)?;
+            let why = trouble.summary(&self.endpoint);
+            if !self.upstream.take_retry() {
+                let server = self.endpoint.server();
+                return Err(anyhow!(
+                    "{server} has used up the retry budget ({why}); resume the run when it is back"
+                ));
+            }
+            if matches!(trouble, Trouble::Refused { retry_after: Some(_), .. }) {
+                self.upstream.close_for(wait);
+            }
+            on_retry(&why, wait)?;
             tokio::time::sleep(wait).await;
         }
     }

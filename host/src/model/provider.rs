@@ -45,6 +45,8 @@ pub struct ModelChoice {
     pub model: Option<String>,
     /// Where the provider's API is, if not in its usual place.
     pub base_url: Option<String>,
+    /// The variable that holds its key, if not the usual one.
+    pub key_env: Option<String>,
 }
 
 impl ModelChoice {
@@ -57,6 +59,7 @@ impl ModelChoice {
         Self {
             model: self.model.clone().or_else(|| fallback.model.clone()),
             base_url: self.base_url.clone().or_else(|| fallback.base_url.clone().filter(|_| same)),
+            key_env: self.key_env.clone().or_else(|| fallback.key_env.clone().filter(|_| same)),
         }
     }
 }
@@ -66,6 +69,7 @@ pub struct Endpoint {
     pub(super) model: String,
     pub(super) url: Url,
     key: Option<String>,
+    key_variable: String,
 }
 
 impl Endpoint {
@@ -104,20 +108,25 @@ impl Endpoint {
         };
         url.set_path(&path);
 
-        let key = std::env::var(provider.key_variable).map(|key| key.trim().to_owned());
+        let key_variable = choice.key_env.clone().unwrap_or(provider.key_variable.into());
+        let key = std::env::var(&key_variable).map(|key| key.trim().to_owned());
         let key = key.ok().filter(|key| !key.is_empty());
-        if key.is_none() && provider.needs_key {
-            return Err(usage!("`{given}` needs a key. Set {}", provider.key_variable));
+        if key.is_none() && (provider.needs_key || choice.key_env.is_some()) {
+            return Err(usage!("`{given}` needs a key. Set {key_variable}"));
         }
-        Ok(Self { provider, model: model.into(), url, key })
+        Ok(Self { provider, model: model.into(), url, key, key_variable })
+    }
+
+    pub fn server(&self) -> String {
+        self.url.origin().ascii_serialization()
     }
 
     pub(super) fn adapter(&self) -> AdapterKind {
         self.provider.adapter
     }
 
-    pub(super) fn key_variable(&self) -> &'static str {
-        self.provider.key_variable
+    pub(super) fn key_variable(&self) -> &str {
+        &self.key_variable
     }
 
     pub(super) fn always_says_why_it_stopped(&self) -> bool {

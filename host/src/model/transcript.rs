@@ -107,6 +107,10 @@ impl Turn {
         }
     }
 
+    pub(crate) fn most_tokens(&self) -> u64 {
+        most_tokens(&self.parts)
+    }
+
     /// Its prose.
     pub fn text(&self) -> String {
         self.parts
@@ -114,6 +118,11 @@ impl Turn {
             .filter_map(|it| if let Part::Text(text) = it { Some(text.as_str()) } else { None })
             .collect()
     }
+}
+
+/// Prose and code take three to four bytes a token, so two leaves a margin.
+fn most_tokens(content: &impl Serialize) -> u64 {
+    serde_json::to_vec(content).map_or(0, |json| json.len() as u64 / 2)
 }
 
 impl Part {
@@ -161,6 +170,7 @@ pub struct Transcript {
     tools: Vec<Tool>,
     messages: Vec<ChatMessage>,
     pub(super) cache_key: String,
+    most_tokens: u64,
 }
 
 impl Transcript {
@@ -174,7 +184,14 @@ impl Transcript {
             if about.is_empty() { tool } else { tool.with_description(about) }
         };
         let cache_key = Digest::of(instructions.as_bytes()).hex()[..16].into();
-        Self { instructions, tools: tools.map(tool).collect(), messages: Vec::new(), cache_key }
+        let tools: Vec<_> = tools.map(tool).collect();
+        let most_tokens = most_tokens(&(&instructions, &tools));
+        Self { instructions, tools, messages: Vec::new(), cache_key, most_tokens }
+    }
+
+    /// What the provider has counted, and a high guess for what has been added since.
+    pub fn most_tokens(&self) -> u64 {
+        self.most_tokens
     }
 
     pub fn instructions(&self) -> &str {
@@ -186,6 +203,7 @@ impl Transcript {
     }
 
     pub fn tell(&mut self, said: &[Said]) {
+        self.most_tokens += most_tokens(&said);
         let asked = self.messages.last().map(|it| it.content.tool_calls()).unwrap_or_default();
         let (mut results, mut texts) = (Vec::new(), Vec::new());
         for said in said {
@@ -212,6 +230,10 @@ impl Transcript {
     }
 
     pub fn hear(&mut self, turn: &Turn) {
+        self.most_tokens = match turn.usage {
+            Usage { input: 0, .. } => self.most_tokens + turn.most_tokens(),
+            Usage { input, output, .. } => input + output,
+        };
         let mut parts: Vec<_> = turn.parts.iter().map(Part::to_genai).collect();
         if !turn.parts.iter().any(|part| matches!(part, Part::Text(_) | Part::Call { .. })) {
             parts.push(ContentPart::Text("(no reply)".into()));

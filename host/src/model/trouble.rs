@@ -93,7 +93,7 @@ impl Trouble {
     }
 
     pub fn advice(&self, endpoint: &Endpoint, tries: u32) -> String {
-        let (server, why) = (endpoint.url.origin().ascii_serialization(), self.summary(endpoint));
+        let (server, why) = (endpoint.server(), self.summary(endpoint));
         let (key, name) = (endpoint.key_variable(), &endpoint.model);
         let mentions = |word: &str| why.to_lowercase().contains(word);
         match self {

@@ -141,7 +141,13 @@ impl Guest {
         // Requests still under way end with their handles, so nothing is sent after this.
         drop(self.table);
         let refusals = std::mem::take(&mut *self.refusals.0.lock());
-        ToolRun { result, refusals, sent: self.broker.has_sent(), files: self.files }
+        ToolRun {
+            result,
+            refusals,
+            sent: self.broker.has_sent(),
+            fetched: self.broker.has_fetched(),
+            files: self.files,
+        }
     }
 
     /// WASI does the refusing. This only makes sure that the user hears of it.

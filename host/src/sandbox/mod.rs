@@ -27,7 +27,7 @@ pub use engine::Lifetime;
 pub use guest::{Policy, Refusal};
 pub use limits::{Limits, Seconds};
 pub use network::{
-    Canned, CannedResponse, Credential, HostRule, Hosts, NetworkRefusal, is_loopback,
+    Canned, CannedResponse, Credential, HostRule, Hosts, Leave, NetworkRefusal, is_loopback,
 };
 pub use phase::{Brief, Call, Message, PHASE_INTERFACE, PhaseRequest, Reply, ToolOutcome};
 
@@ -72,6 +72,8 @@ pub struct ToolRun {
     pub refusals: Vec<Refusal>,
     /// It made a request that may have changed something outside.
     pub sent: bool,
+    /// It has had a response.
+    pub fetched: bool,
     pub files: View,
 }
 

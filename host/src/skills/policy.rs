@@ -9,17 +9,20 @@ use anyhow::Result;
 
 use super::{Grant, Registry, Requests, Skill};
 use crate::error::usage;
-use crate::sandbox::{Canned, Credential, HostRule, Hosts, Limits, Policy};
+use crate::sandbox::{Canned, Credential, HostRule, Hosts, Leave, Limits, Policy};
 use crate::store::private_folder;
 use crate::workspace::{Access, Globs, Mount, Scope};
 
 /// Where a skill is called, and under which settings.
+#[derive(Clone)]
 pub struct Surroundings {
     /// With no links in it.
     pub workspace: PathBuf,
     pub declared: BTreeMap<String, Grant>,
     pub resolve: BTreeMap<String, IpAddr>,
     pub limits: Limits,
+    /// The stored secrets that an agent uses in place of those that skills name.
+    pub own_secrets: BTreeMap<String, String>,
     pub canned: Option<Arc<Canned>>,
 }
 
@@ -48,7 +51,7 @@ impl Registry {
         &self,
         (skill, code): (&Skill, &Skill),
         read_only: bool,
-        sending_needs_permit: bool,
+        leave: Leave,
         around: &Surroundings,
     ) -> Result<Policy> {
         let grant = self.grant_in(skill, &around.declared)?;
@@ -81,7 +84,7 @@ impl Registry {
             mounts.iter_mut().for_each(|mount| mount.write = Scope::default());
         }
 
-        let credentials = self.secrets().credentials(grant.secrets.iter())?;
+        let credentials = self.secrets().credentials(grant.secrets.iter(), &around.own_secrets)?;
         let mut variables = grant.config;
         variables.extend(
             credentials.iter().map(|it| (it.name.clone(), Credential::placeholder(&it.name))),
@@ -102,7 +105,7 @@ impl Registry {
             hosts: Hosts {
                 requested,
                 granted: grant.hosts,
-                sending_needs_permit,
+                leave,
                 credentials,
                 resolve: around.resolve.clone(),
                 canned: around.canned.clone(),

@@ -77,11 +77,13 @@ impl Secrets<'_> {
     pub(crate) fn credentials<'n>(
         &self,
         names: impl Iterator<Item = &'n String>,
+        stand_ins: &BTreeMap<String, String>,
     ) -> Result<Vec<Credential>> {
         let mut names = names.peekable();
-        let mut all = if names.peek().is_some() { self.all()? } else { BTreeMap::new() };
+        let all = if names.peek().is_some() { self.all()? } else { BTreeMap::new() };
         let credential = |name: &String| {
-            let Secret { source, hosts, in_query } = all.remove(name)?;
+            let Secret { source, hosts, in_query } =
+                all.get(stand_ins.get(name).unwrap_or(name))?.clone();
             let value = match source {
                 SecretSource::Value(value) => value,
                 SecretSource::Environment(variable) => std::env::var(variable).ok()?.trim().into(),

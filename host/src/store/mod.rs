@@ -8,6 +8,7 @@ mod events;
 mod runs;
 mod schema;
 mod skills;
+mod spending;
 
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::Write;

@@ -34,8 +34,8 @@ impl Lease {
 }
 
 impl Store {
-    pub fn create_run(&self, goal: &str, spec: &str) -> Result<Lease> {
-        let run = format!("{:012x}", fastrand::u64(..1 << 48));
+    pub fn create_run(&self, id: Option<String>, goal: &str, spec: &str) -> Result<Lease> {
+        let run = id.unwrap_or_else(|| format!("{:012x}", fastrand::u64(..1 << 48)));
         let lock = self.lock_run(&run)?;
         self.write(Durability::Buffered, |db| {
             let insert = "INSERT INTO runs VALUES (?, ?, 'running', ?, 1, ?)";
@@ -56,6 +56,18 @@ impl Store {
     /// Whether a live process holds the run's lease.
     pub fn is_leased(&self, run: &str) -> Result<bool> {
         Ok(self.run_lock_file(run)?.try_lock_shared().is_err())
+    }
+
+    /// Asks whoever holds the run to stop, for as long as the result is kept. It is a lock, so that
+    /// a request cannot outlive its process.
+    pub fn request_stop(&self, run: &str) -> Result<File> {
+        let file = self.run_lock_file(&format!("{run}.stop"))?;
+        Ok(file.lock().map(|()| file)?)
+    }
+
+    pub fn is_asked_to_stop(&self, run: &str) -> bool {
+        File::open(self.home.join("leases").join(format!("{run}.stop")))
+            .is_ok_and(|it| it.try_lock_shared().is_err())
     }
 
     fn lock_run(&self, run: &str) -> Result<File> {

@@ -22,6 +22,9 @@ pub type Inputs = IndexMap<String, Expression>;
 pub struct Workflow {
     #[serde(default)]
     pub description: String,
+    /// Its steps run the user's check, so the host need not do so again at the end.
+    #[serde(default)]
+    pub runs_check: bool,
     pub start: String,
     pub steps: IndexMap<String, Step>,
     #[serde(default)]

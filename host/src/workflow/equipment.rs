@@ -1,18 +1,21 @@
 //! What a run pinned, resolved into tools, phases and models.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
-use wildmatch::WildMatch;
 
 use super::definition::{Action, ToolStep, Workflow};
 use super::run::Spec;
+use crate::amounts::{Amounts, Measure};
 use crate::effects::{ASK_USER, AskUser, Catalog, Guides, Toolbox};
 use crate::error::{suggest, usage};
-use crate::model::{Endpoint, Model, ModelChoice};
+use crate::gates::{Gates, selects};
+use crate::model::{Endpoint, Model, ModelChoice, Upstream};
 use crate::settings::AgentSettings;
-use crate::skills::Registry;
+use crate::skills::{Registry, Surroundings};
+
+type Secrets = BTreeMap<String, String>;
 
 /// An agent's definition, with the user's settings and the defaults laid over it.
 pub struct AgentConfig {
@@ -20,6 +23,8 @@ pub struct AgentConfig {
     pub model: ModelChoice,
     pub instructions: String,
     pub tools: Vec<String>,
+    pub secrets: Secrets,
+    pub budget: Amounts,
     pub max_turns: u32,
     pub max_repairs: u32,
 }
@@ -32,22 +37,28 @@ pub struct Equipment {
     pub guides: Arc<Guides>,
     pub tools: Toolbox,
     pub models: HashMap<ModelChoice, Model>,
+    pub gates: Gates,
+    pub agent_caps: BTreeMap<String, Amounts>,
+    /// The same tools again, for agents that have secrets of their own.
+    tools_with: HashMap<Secrets, Toolbox>,
+    upstreams: HashMap<String, Arc<Upstream>>,
 }
 
 impl Equipment {
     pub fn new(spec: Spec, workflow: Workflow, registry: &Arc<Registry>) -> Result<Self> {
-        let around = spec.settings.surroundings(&spec.workspace).into();
-        let Catalog { guides, mut tools, .. } =
-            Catalog::new(spec.pins.clone(), registry, &spec.settings.mcp, &around)?;
+        let Catalog { guides, tools, .. } = catalog(&spec, registry, Secrets::new())?;
         for skill in
             guides.skills.values().filter(|skill| spec.settings.skills.contains_key(&skill.name))
         {
             registry.grant_in(skill, &spec.settings.skills)?;
         }
-        tools.insert(ASK_USER.into(), Arc::new(AskUser::default()));
 
         let workflow = Arc::new(workflow);
         let mut equipment = Self {
+            gates: spec.settings.gates(&spec.workspace)?,
+            agent_caps: BTreeMap::new(),
+            tools_with: HashMap::new(),
+            upstreams: HashMap::new(),
             spec,
             workflow: workflow.clone(),
             registry: registry.clone(),
@@ -85,9 +96,37 @@ impl Equipment {
         let mut exact =
             agent.tools.iter().map(|it| it.trim_start_matches('!')).filter(|it| !it.contains('*'));
         exact.try_for_each(|tool| self.require_tool(tool))?;
-        if !self.models.contains_key(&agent.model) {
-            self.models.insert(agent.model.clone(), Model::connect(Endpoint::new(&agent.model)?)?);
+        if !agent.secrets.is_empty() {
+            let stored = self.registry.secrets().all()?;
+            if let Some(missing) = agent.secrets.values().find(|it| !stored.contains_key(*it)) {
+                return Err(usage!(
+                    "the agent `{name}` needs the secret {missing}, which is not set"
+                ));
+            }
+            let tools = catalog(&self.spec, &self.registry, agent.secrets.clone())?.tools;
+            self.tools_with.insert(agent.secrets, tools);
         }
+        let settings = &self.spec.settings;
+        if !self.models.contains_key(&agent.model) {
+            let endpoint = Endpoint::new(&agent.model)?;
+            let upstream = self
+                .upstreams
+                .entry(endpoint.server())
+                .or_insert_with(|| Upstream::new(settings.upstream).into());
+            self.models.insert(
+                agent.model.clone(),
+                Model::connect(endpoint, upstream.clone(), &settings.prices)?,
+            );
+        }
+        let (model, budget) = (&self.models[&agent.model], &settings.budget);
+        let caps = [&budget.call, &budget.agent, &budget.run, &budget.day, &agent.budget];
+        if model.price.is_none() && caps.iter().any(|caps| caps.get(Measure::Usd).is_some()) {
+            return Err(usage!(
+                "money is capped, but the price of `{0}` is not known. Give `input` and `output` under [prices.\"{0}\"]",
+                model.name()
+            ));
+        }
+        self.agent_caps.insert(name.into(), agent.budget);
         Ok(())
     }
 
@@ -112,24 +151,28 @@ impl Equipment {
             model: user.choice().or(&own.choice().or(&self.spec.settings.choice())),
             instructions: instructions.join("\n\n"),
             tools: user.tools.clone().or(own.tools.clone()).unwrap_or_default(),
+            secrets: own.secrets.clone().into_iter().chain(user.secrets.clone()).collect(),
+            budget: own.budget.with(&user.budget),
             max_turns: user.max_turns.or(own.max_turns).unwrap_or(40),
             max_repairs: user.max_repairs.or(own.max_repairs).unwrap_or(3),
         }
     }
 
     pub fn tools_of(&self, agent: &AgentConfig) -> Toolbox {
-        let patterns: Vec<_> = agent
-            .tools
-            .iter()
-            .map(|it| (!it.starts_with('!'), WildMatch::new(it.trim_start_matches('!'))))
-            .collect();
-        let allowed = |name: &str| {
-            patterns.iter().rfind(|(_, it)| it.matches(name)).is_some_and(|(gives, _)| *gives)
-        };
-        self.tools
-            .iter()
+        let allowed =
+            |name: &str| selects(&agent.tools, name) && self.gates.principal.may_use(name);
+        let tools = self.tools_with.get(&agent.secrets).unwrap_or(&self.tools).iter();
+        tools
             .filter(|(name, _)| allowed(name))
             .map(|(name, tool)| (name.clone(), tool.clone()))
             .collect()
     }
+}
+
+fn catalog(spec: &Spec, registry: &Arc<Registry>, own_secrets: Secrets) -> Result<Catalog> {
+    let around = Surroundings { own_secrets, ..spec.settings.surroundings(&spec.workspace) }.into();
+    let declared = (&spec.settings.mcp, &spec.settings.commands);
+    let mut catalog = Catalog::new(spec.pins.clone(), registry, declared, &around)?;
+    catalog.tools.insert(ASK_USER.into(), Arc::new(AskUser::default()));
+    Ok(catalog)
 }

@@ -8,7 +8,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::deliver::Delivered;
-use super::run::{Spec, notes, notes_folder};
+use super::run::{Spec, notes_folder, notes_in};
+use crate::amounts::{Amount, Amounts, Measure};
 use crate::effects::{Event, Pending, Record, Status, Stopped};
 use crate::model::Usage;
 use crate::store::{RunRow, Store};
@@ -54,6 +55,10 @@ pub struct Report {
     pub notes: Vec<PathBuf>,
     /// Tokens, over all of its model calls.
     pub usage: Usage,
+    /// The cost of those of its calls whose price is known.
+    pub usd: Option<Amount>,
+    /// Who it acts for.
+    pub principal: Option<String>,
 }
 
 /// One changed path.
@@ -106,7 +111,7 @@ pub fn last_stop(store: &Store, run: &str) -> Result<Stopped> {
 impl Report {
     pub(super) fn read(store: &Store, name: &str) -> Result<Self> {
         let run = RunSummary::read(store, store.find_run(name)?)?;
-        let workspace = Spec::read(store, &run.id)?.workspace;
+        let Spec { workspace, settings, .. } = Spec::read(store, &run.id)?;
         let mut stopped = last_stop(store, &run.id)?;
         if run.status == Status::Running {
             stopped = Stopped {
@@ -115,9 +120,13 @@ impl Report {
                 ..Stopped::default()
             };
         }
-        let mut usage = Usage::default();
-        for record in Record::read_all(store.events(&run.id, Some("replied"))?)? {
-            if let Event::Replied(replied) = record.event {
+        let (mut usage, mut spent, mut past) = (Usage::default(), Amounts::default(), Vec::new());
+        for kind in ["replied", "called", "noted"] {
+            past.extend(Record::read_all(store.events(&run.id, Some(kind))?)?);
+        }
+        for Record { event, .. } in &past {
+            event.spent().iter().for_each(|(_, more)| spent.add(more, 1.0));
+            if let Event::Replied(replied) = event {
                 usage += replied.turn.usage;
             }
         }
@@ -128,7 +137,7 @@ impl Report {
                 &Delivered::read(store, &run.id)?.applied,
                 &workspace,
             ),
-            notes: notes(store, &run.id)?.keys().map(|file| folder.join(file)).collect(),
+            notes: notes_in(&past).keys().map(|file| folder.join(file)).collect(),
             output: stopped.outcome.output,
             error: stopped.outcome.error,
             resumable: stopped.resumable,
@@ -136,6 +145,8 @@ impl Report {
             run,
             workspace,
             usage,
+            usd: spent.get(Measure::Usd),
+            principal: settings.principal,
         })
     }
 }

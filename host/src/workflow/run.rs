@@ -3,17 +3,22 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::equipment::Equipment;
-use crate::effects::{Answer, Event, Journal, Pins, Question, Record, Stream};
+use crate::effects::{
+    Answer, Books, Budget, Door, Event, History, Journal, Pins, Question, Record, Stop, Stream,
+};
 use crate::settings::Settings;
 use crate::store::{Digest, Store, private_folder};
 use crate::workspace::Layer;
+
+pub const CANCELLED: &str = "The run was cancelled";
 
 /// All that a run starts from. It is stored, so later changes to files and skills cannot reach it.
 #[derive(Serialize, Deserialize)]
@@ -37,6 +42,8 @@ pub struct Spec {
     pub previous: Value,
     /// That run's changes that were never applied.
     pub inherited: Layer,
+    /// That run had taken in outside content.
+    pub marked: bool,
 }
 
 impl Spec {
@@ -46,7 +53,8 @@ impl Spec {
 }
 
 pub struct Run {
-    pub equipment: Equipment,
+    pub equipment: Arc<Equipment>,
+    pub books: Books,
     pub journal: Arc<Journal>,
     /// Files kept with the run, by name.
     pub notes: Mutex<BTreeMap<String, String>>,
@@ -63,9 +71,8 @@ impl std::ops::Deref for Run {
 }
 
 impl Run {
-    pub fn new(equipment: Equipment, journal: Arc<Journal>) -> Result<Self> {
-        let (store, id) = (&journal.store, &journal.lease.run);
-        let answer = |record: Record| match record.event {
+    pub fn new(equipment: Arc<Equipment>, journal: Arc<Journal>, past: &[Record]) -> Self {
+        let answer = |record: &Record| match &record.event {
             Event::Answered {
                 question: Question::Question { question },
                 answer: Answer::Text(answer),
@@ -73,11 +80,41 @@ impl Run {
             } => Some(json!({ "question": question, "answer": answer })),
             _ => None,
         };
-        let answers = Record::read_all(store.events(id, Some("answered"))?)?
-            .into_iter()
-            .filter_map(answer)
-            .collect();
-        Ok(Self { notes: notes(store, id)?.into(), answers, equipment, journal })
+        let (spec, rules) = (&equipment.spec, &equipment.gates.rules);
+        let public = vec![spec.goal.clone(), spec.input.to_string()];
+        let books = Books {
+            budget: Budget::new(
+                &spec.settings.budget,
+                equipment.agent_caps.clone(),
+                journal.store.clone(),
+                past,
+            ),
+            history: History::new(public, spec.marked, rules.read_results(), past),
+        };
+        let answers = past.iter().filter_map(answer).collect();
+        Self { notes: notes_in(past).into(), answers, books, equipment, journal }
+    }
+
+    /// For calls that no agent makes.
+    pub fn door<'a>(&'a self, stream: &'a Stream) -> Door<'a> {
+        Door { tools: &self.tools, gates: &self.gates, stream, agent: "", books: Some(&self.books) }
+    }
+
+    /// Only the leaves of a workflow are cut short, so that what has merged above them is kept.
+    pub async fn unless_cancelled<T>(
+        &self,
+        work: impl Future<Output = Result<T, Stop>>,
+    ) -> Result<T, Stop> {
+        let cancelled = async {
+            while !self.journal.store.is_asked_to_stop(&self.journal.lease.run) {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = cancelled => Err(anyhow!(CANCELLED).into()),
+            result = work => result,
+        }
     }
 
     /// Adds to a note, once for each step however often that is resumed.
@@ -102,12 +139,12 @@ pub fn notes_folder(store: &Store, run: &str) -> PathBuf {
     store.home().join("runs").join(run)
 }
 
-pub fn notes(store: &Store, run: &str) -> Result<BTreeMap<String, String>> {
+pub fn notes_in(past: &[Record]) -> BTreeMap<String, String> {
     let mut notes = BTreeMap::<String, String>::new();
-    for record in Record::read_all(store.events(run, Some("noted"))?)? {
-        if let Event::Noted { file, text } = record.event {
-            *notes.entry(file).or_default() += &text;
+    for record in past {
+        if let Event::Noted { file, text } = &record.event {
+            *notes.entry(file.clone()).or_default() += text;
         }
     }
-    Ok(notes)
+    notes
 }

@@ -2,26 +2,27 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 
+use super::advance::{advance, failed};
 use super::definition::Workflow;
 use super::deliver::{Courier, Delivered};
-use super::engine::run_workflow;
 use super::equipment::Equipment;
 use super::report::{RUN_STREAM, last_stop};
-use super::run::{Run, Spec};
-use super::scope::Scope;
+use super::run::{CANCELLED, Spec};
+use super::unattended::expired;
 use super::{FileChange, Report, RunSummary};
-use crate::effects::{
-    Answer, Event, Journal, Notice, Observer, Pending, Record, Status, StepOutcome, Stop, Stopped,
-};
+use crate::effects::{Answer, Event, Journal, Notice, Observer, Pending, Record, Status};
 use crate::error::usage;
-use crate::model::ModelChoice;
+use crate::overrides::Overrides;
 use crate::settings::{Settings, Sources};
 use crate::skills::Registry;
 use crate::store::{Lease, Store};
-use crate::workspace::{Layer, Stage, patch};
+use crate::workspace::{Layer, patch};
+
+const CANCEL_PATIENCE: Duration = Duration::from_secs(10);
 
 /// The runs in one data folder. Wherever a run is named, the start of its id or `last` will do.
 #[derive(Clone)]
@@ -61,8 +62,8 @@ impl Runs {
         Arc::new(Journal { store: self.store.clone(), lease, observer: self.observer.clone() })
     }
 
-    /// Carries on from where a run stopped. `model` replaces its model from here on.
-    pub async fn resume(&self, name: &str, model: &ModelChoice) -> Result<Report> {
+    /// Carries on from where a run stopped. `overrides` hold from here on.
+    pub async fn resume(&self, name: &str, overrides: &Overrides) -> Result<Report> {
         let journal = self.hold(name)?;
         let id = &journal.lease.run.clone();
         let (mut spec, workflow) = self.pinned(id)?;
@@ -70,7 +71,7 @@ impl Runs {
             Courier { journal: &journal, spec: &spec }.roll_forward()?;
             return self.report(id);
         }
-        spec.settings.choose(model);
+        overrides.apply(&mut spec.settings)?;
         let equipment = Equipment::new(spec, workflow, &self.registry)?;
         self.store.set_run_spec(&journal.lease, &serde_json::to_string(&equipment.spec)?)?;
         journal.append(RUN_STREAM, &Event::Resumed)?;
@@ -91,9 +92,17 @@ impl Runs {
         }
         // Equipped first, so that a missing key does not use up the answer.
         let (spec, workflow) = self.pinned(&journal.lease.run)?;
+        let is_rejection = matches!(answer, Answer::Reject(_));
+        if !is_rejection
+            && expired(&journal.read()?, spec.settings.approval_seconds).contains(pending)
+        {
+            return Err(usage!(
+                "that request has expired. `tackroom resume {}` carries on as if it were rejected",
+                journal.lease.run
+            ));
+        }
         let equipment = Equipment::new(spec, workflow, &self.registry)?;
-        let Pending { stream, effect, question } = pending.clone();
-        journal.append(&stream, &Event::Answered { effect, question, answer })?;
+        journal.answer(pending.clone(), answer)?;
         self.advance(equipment, journal).await
     }
 
@@ -102,46 +111,29 @@ impl Runs {
         equipment: Equipment,
         journal: Arc<Journal>,
     ) -> Result<Report> {
-        let run = Arc::new(Run::new(equipment, journal.clone())?);
-        let mut scope =
-            Scope::new(run.clone(), run.workflow.clone(), None, 0, run.spec.input.clone());
-        let mut inherited = Stage::default();
-        inherited.absorb(&run.spec.inherited);
-        let mut stage = inherited.fork();
-        let mut result = run_workflow(&mut scope, "", &mut stage).await;
+        advance(equipment, &journal).await?;
+        self.report(&journal.lease.run)
+    }
 
-        inherited.absorb(stage.own());
-        let changes = inherited.own().net();
-        if run.spec.apply && result.as_ref().is_ok_and(|outcome| outcome.error.is_none()) {
-            match (Courier { journal: &journal, spec: &run.spec }).deliver(&changes) {
-                Ok(None) => {}
-                Ok(Some(reason)) => {
-                    result =
-                        Ok(StepOutcome::failed(format!("The changes were not applied: {reason}")))
-                }
-                Err(stop) => result = Err(stop),
+    /// Stops a run, whichever process has it. Its work is kept, and nothing is applied.
+    pub async fn cancel(&self, name: &str) -> Result<Report> {
+        let id = &self.store.find_run(name)?.id;
+        let (_request, asked) = (self.store.request_stop(id)?, Instant::now());
+        while self.store.is_leased(id)? && asked.elapsed() < CANCEL_PATIENCE {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        let journal = self.hold(id)?;
+        match self.store.find_run(id)?.status.parse()? {
+            Status::Done => {
+                return Err(usage!("run {id} is done. `tackroom undo {id}` takes it back"));
+            }
+            Status::Failed => {}
+            Status::Running | Status::Waiting => {
+                let stopped = failed(anyhow!(CANCELLED), last_stop(&self.store, id)?);
+                journal.append(RUN_STREAM, &Event::Stopped(stopped))?;
             }
         }
-        let stopped = Stopped { changes, outputs: scope.outputs(), ..Stopped::default() };
-        let fatal = |error: anyhow::Error, stopped| Stopped {
-            status: Status::Failed,
-            outcome: StepOutcome::failed(format!("{error:#}")),
-            resumable: true,
-            ..stopped
-        };
-        let stopped = match result {
-            Ok(outcome) if outcome.error.is_none() => {
-                Stopped { status: Status::Done, outcome, ..stopped }
-            }
-            Ok(outcome) => Stopped { status: Status::Failed, outcome, ..stopped },
-            Err(Stop::Waiting(waiting)) => Stopped { status: Status::Waiting, waiting, ..stopped },
-            Err(Stop::Diverged) => {
-                fatal(anyhow!("The journal does not match the workflow"), stopped)
-            }
-            Err(Stop::Fatal(error)) => fatal(error, stopped),
-        };
-        journal.append(RUN_STREAM, &Event::Stopped(stopped))?;
-        self.report(&journal.lease.run)
+        self.report(id)
     }
 
     /// Puts a run's staged changes into the real folder: all of them, or those at `paths`.

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
-use super::definition::Workflow;
+use super::definition::{Action, Step, Workflow};
 use super::run::Run;
-use crate::effects::StepOutcome;
+use crate::effects::{CHECK, StepOutcome};
 use crate::expression::Expression;
 use crate::text::excerpt;
 use crate::workspace::{Stage, patch};
@@ -54,6 +55,16 @@ impl Scope {
         }
     }
 
+    pub fn steps(&self) -> &IndexMap<String, Step> {
+        self.file.part(self.part.as_deref()).1
+    }
+
+    /// How many contexts its own agent steps have had.
+    pub fn agent_visits(&self) -> usize {
+        let is_agent = |step: &&String| matches!(self.steps()[*step].action, Action::Agent(_));
+        self.history.keys().filter(is_agent).map(|step| self.visits(step)).sum()
+    }
+
     pub fn visits(&self, step: &str) -> usize {
         self.history[step].as_array().map_or(0, Vec::len)
     }
@@ -98,7 +109,12 @@ impl Scope {
         Ok(Some(match name {
             "goal" => spec.goal.as_str().into(),
             "previous" => spec.previous.clone(),
-            "options" => json!({ "approve_plan": spec.approve_plan }),
+            "options" => json!({
+                "approve_plan": spec.approve_plan,
+                "validator": spec.settings.validator,
+                "check": run.tools.contains_key(CHECK),
+            }),
+            "sent" => run.books.history.sent(),
             "steps" => self.outputs().into(),
             "history" => self.history.clone().into(),
             "visits" => self.history.keys().map(|step| (step.clone(), self.visits(step))).collect(),

@@ -13,12 +13,13 @@ use super::equipment::Equipment;
 use super::identity::identity;
 use super::load::load;
 use super::report::last_stop;
-use super::run::{Spec, notes};
+use super::run::{Spec, notes_in};
 use super::{Report, Runs};
 use crate::effects::{Called, Event, Journal, Notice, Pins, Status};
 use crate::error::{suggest, usage};
-use crate::model::ModelChoice;
+use crate::overrides::Overrides;
 use crate::settings::Settings;
+use crate::store::Digest;
 use crate::workspace::{Layer, real_folder};
 
 /// What to start a run with.
@@ -32,8 +33,10 @@ pub struct RunRequest {
     pub workspace: Option<PathBuf>,
     /// A built-in workflow's name, or a file. Default: `default`.
     pub workflow: Option<String>,
-    /// Takes the place of the model in the settings.
-    pub model: ModelChoice,
+    /// They take the place of settings.
+    pub overrides: Overrides,
+    /// A request with a key that its principal has used before gets that run, and starts none.
+    pub idempotency_key: Option<String>,
     /// Plans need no approval.
     pub approve_plan: bool,
     /// Leave the changes staged, even on success.
@@ -57,16 +60,23 @@ impl Runs {
                 self.fresh(workspace, settings, request.workflow.as_deref().unwrap_or("default"))?
             }
         };
-        spec.settings.choose(&request.model);
-        let around = spec.settings.surroundings(&spec.workspace);
-        spec.pins =
-            Pins::current(&self.registry, &spec.settings.mcp, &around, &self.observer).await?;
-        spec.identity = identity(&spec.workspace, &self.store);
+        request.overrides.apply(&mut spec.settings)?;
         (spec.goal, spec.approve_plan) = (request.goal, request.approve_plan);
         spec.apply &= !request.no_apply;
         if !request.input.is_null() {
             spec.input = request.input;
         }
+        let id = request.idempotency_key.map(|key| {
+            Digest::of(json!([spec.settings.principal, key]).to_string().as_bytes()).hex()[..24]
+                .to_owned()
+        });
+        if let Some(id) = id.as_ref().filter(|id| self.store.find_run(id).is_ok()) {
+            return self.repeated(id, &spec).await;
+        }
+        let around = spec.settings.surroundings(&spec.workspace);
+        spec.pins =
+            Pins::current(&self.registry, &spec.settings.mcp, &around, &self.observer).await?;
+        spec.identity = identity(&spec.workspace, &self.store);
 
         let agents: BTreeSet<_> = workflow
             .files()
@@ -80,9 +90,32 @@ impl Runs {
             )));
         }
         let equipment = Equipment::new(spec, workflow, &self.registry)?;
-        let journal = self.create(&equipment.spec)?;
+        for idle in equipment.gates.rules.idle(equipment.tools.keys()) {
+            (self.observer)(Notice::Warning(&format!(
+                "[rules.{idle}] is about no tool that is installed"
+            )));
+        }
+        let journal = self.create(id, &equipment.spec)?;
         (self.observer)(Notice::Created(&journal.lease.run));
         self.advance(equipment, journal).await
+    }
+
+    /// The run that an idempotency key has already started, finished first if it was interrupted.
+    async fn repeated(&self, id: &str, new: &Spec) -> Result<Report> {
+        let old = Spec::read(&self.store, id)?;
+        if (&old.goal, &old.input, &old.workspace, old.workflow)
+            != (&new.goal, &new.input, &new.workspace, new.workflow)
+        {
+            return Err(usage!(
+                "that idempotency key belongs to run {id}, which was asked for something else"
+            ));
+        }
+        match self.report(id)? {
+            report if report.run.status == Status::Running => {
+                self.resume(id, &Overrides::default()).await
+            }
+            report => Ok(report),
+        }
     }
 
     /// Gives a call from outside any run a run of its own, because it must wait for a person or
@@ -98,8 +131,9 @@ impl Runs {
         spec.goal = format!("call {}", call["tool"].as_str().unwrap_or_default());
         spec.pins = pins;
         spec.input = call;
+
         let equipment = Equipment::new(spec, workflow, &self.registry)?;
-        let journal = self.create(&equipment.spec)?;
+        let journal = self.create(None, &equipment.spec)?;
         if let Some(called) = made {
             journal.append("call#1", &Event::Called(called))?;
         }
@@ -124,6 +158,7 @@ impl Runs {
             apply: true,
             previous: Value::Null,
             inherited: Layer::default(),
+            marked: false,
             workspace,
             settings,
             sources,
@@ -156,11 +191,14 @@ impl Runs {
         }
         let delivered = Courier { journal: &journal, spec: &old }.roll_forward()?;
         let stopped = last_stop(&self.store, &earlier.id)?;
+        let past = journal.read()?;
+        let marked = old.marked
+            || past.iter().any(|it| matches!(&it.event, Event::Called(it) if it.done.took_in));
         let mut goals = old.previous["goals"].as_array().cloned().unwrap_or_default();
         goals.push(old.goal.as_str().into());
         let mut all_notes = old.previous["notes"].as_object().cloned().unwrap_or_default();
         all_notes.extend(
-            notes(&self.store, &earlier.id)?
+            notes_in(&past)
                 .into_iter()
                 .map(|(file, text)| (format!("{}/{file}", earlier.id), text.into())),
         );
@@ -176,6 +214,7 @@ impl Runs {
             Some(config) => {
                 let mut settings = self.settings(&old.workspace, Some(config))?;
                 settings.choose(&settings.choice().or(&old.settings.choice()));
+                settings.principal = old.settings.principal.clone();
                 settings
             }
             None => old.settings.clone(),
@@ -187,11 +226,11 @@ impl Runs {
         spec.config = self.config.clone().or(spec.config);
         spec.inherited = stopped.changes.beyond(&delivered.applied);
         delivered.undone.iter().for_each(|path| _ = spec.inherited.split_off(path));
-        (spec.previous, spec.apply) = (previous, true);
+        (spec.previous, spec.apply, spec.marked) = (previous, true, marked);
         Ok((spec, workflow))
     }
 
-    fn create(&self, spec: &Spec) -> Result<Arc<Journal>> {
-        Ok(self.journal(self.store.create_run(&spec.goal, &serde_json::to_string(spec)?)?))
+    fn create(&self, id: Option<String>, spec: &Spec) -> Result<Arc<Journal>> {
+        Ok(self.journal(self.store.create_run(id, &spec.goal, &serde_json::to_string(spec)?)?))
     }
 }

@@ -7,14 +7,13 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
+use super::approval::{approval, outlook, review};
 use super::contract::contract;
-use super::definition::{Action, AgentStep, ApprovalStep, ToolStep, WorkflowStep};
+use super::definition::{Action, AgentStep, ToolStep, WorkflowStep};
 use super::engine::run_workflow;
 use super::parallel::run_parallel;
 use super::scope::Scope;
-use crate::effects::{
-    ACTIVATE, Agent, Answer, Door, Event, Question, SUBMIT, StepOutcome, Stop, Stream, Tool,
-};
+use crate::effects::{ACTIVATE, Agent, Event, SUBMIT, StepOutcome, Stop, Stream};
 use crate::text::plain;
 use crate::workspace::{Layer, Stage};
 
@@ -83,7 +82,10 @@ fn start(scope: &Scope, action: &Action, stream: &mut Stream, stage: &Stage) -> 
         .flatten()
         .map(|(name, it)| evaluate((name, it)))
         .collect::<Result<Map<_, _>>>()?;
-    let controls = action.controls().map(evaluate).collect::<Result<Map<_, _>>>()?;
+    let mut controls = action.controls().map(evaluate).collect::<Result<Map<_, _>>>()?;
+    if let Action::Approval(step) = action {
+        controls.insert("outlook".into(), json!(outlook(scope, step)));
+    }
     let (kind, began) = (<&str>::from(action).into(), Timestamp::try_from(stream.began)?);
     stream.append(&Event::Started {
         kind,
@@ -126,7 +128,9 @@ async fn agent(
         phase: &run.guides.skills[&config.phase],
         model: &run.models[&config.model],
         instructions: &instructions.join("\n\n"),
-        gates: &run.spec.settings.tools,
+        name,
+        books: &run.books,
+        gates: &run.gates,
         limits: &run.spec.settings.limits,
         max_turns: config.max_turns,
         max_repairs: config.max_repairs,
@@ -135,7 +139,8 @@ async fn agent(
     // An input that is null was not given, and a model is better off not reading about it.
     let mut input = given.input.clone();
     input.retain(|_, value| !value.is_null());
-    agent.run(&input, stream, stage).await
+    let outcome = run.unless_cancelled(agent.run(&input, stream, stage)).await?;
+    review(scope, step, outcome, stream)
 }
 
 async fn tool(
@@ -149,59 +154,13 @@ async fn tool(
         (Some(name), _) => (name.clone(), given.input.into()),
         (None, call) => (plain(&call["tool"]).into(), call["arguments"].clone()),
     };
-    let door = Door { tools: &scope.run.tools, gates: &scope.run.spec.settings.tools, stream };
-    let called = door.call(0, name, arguments, stage).await?;
+    let door = scope.run.door(stream);
+    let called = scope.run.unless_cancelled(door.call(0, name, arguments, stage)).await?;
     stage.absorb(&called.done.changes);
     Ok(match called.done.outcome.ok {
         true => StepOutcome::done(called.done.outcome.value.clone()),
         false => StepOutcome::failed(called.done.outcome.text()),
     })
-}
-
-fn approval(
-    scope: &Scope,
-    step: &ApprovalStep,
-    given: &Given,
-    stream: &Stream,
-) -> Result<StepOutcome, Stop> {
-    let Some(of) = &step.of else {
-        let question = Question::Question { question: plain(given.control("question")).into() };
-        return Ok(match stream.ask(0, question)? {
-            Answer::Text(answer) => StepOutcome::done(json!({ "answer": answer })),
-            Answer::Reject(reason) => {
-                StepOutcome::failed(format!("The user declined to answer: {reason}"))
-            }
-            Answer::Approve | Answer::Edit(_) => unreachable!("a question takes only words"),
-        });
-    };
-    let original = scope
-        .last_output(of)
-        .ok_or_else(|| anyhow!("The step `{of}` has no output to approve yet"))?;
-    let (mut artifact, mut problem) = (original.clone(), None);
-    for round in (0..).take_while(|_| given.control("unless") != true) {
-        match stream.ask(
-            round,
-            Question::Approval { step: of.clone(), artifact: artifact.clone(), problem },
-        )? {
-            Answer::Reject(reason) => {
-                return Ok(StepOutcome::done(json!({ "approved": false, "reason": reason })));
-            }
-            Answer::Edit(edited) => artifact = edited.clone(),
-            Answer::Approve | Answer::Text(_) => {}
-        }
-        // An invalid edit is asked about again, as it stands, so that the work on it is not lost.
-        problem = match &scope.file.part(scope.part.as_deref()).1[of].action {
-            Action::Agent(step) => contract(&scope.run, &scope.file, step).check(&artifact).err(),
-            _ => None,
-        };
-        if problem.is_none() {
-            break;
-        }
-    }
-    Ok(StepOutcome::done(match artifact == *original {
-        true => json!({ "approved": true }),
-        false => json!({ "approved": true, "edited": artifact }),
-    }))
 }
 
 async fn workflow(

@@ -80,6 +80,14 @@ impl Globs {
         Self::new([self.patterns(), more.patterns()].concat()).expect("both were valid")
     }
 
+    /// As in `.gitignore`, a pattern with no slash then matches in any folder.
+    pub(crate) fn at_any_depth(&self) -> Self {
+        let deep = |it: &String| {
+            if it.contains('/') || it == EVERYTHING { it.clone() } else { format!("**/{it}") }
+        };
+        Self::new(self.patterns.iter().map(deep)).expect("they were valid")
+    }
+
     pub(crate) fn without(&self, these: &Self) -> Self {
         let kept = |pattern: &&String| !these.is_everything() && !these.patterns.contains(pattern);
         Self::new(self.patterns.iter().filter(kept).cloned()).expect("they were valid")

@@ -14,7 +14,7 @@ use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 use super::address::is_public;
 use super::credential::Scrubber;
 use super::rule::is_read;
-use super::{Clients, HostRule, NetworkRefusal};
+use super::{Clients, HostRule, Leave, NetworkRefusal};
 use crate::sandbox::guest::{Policy, Refusal, Refusals};
 use crate::sandbox::limits::mib;
 use crate::text::excerpt;
@@ -34,6 +34,7 @@ struct Session {
     requests: AtomicU32,
     body_bytes: AtomicUsize,
     sent: AtomicBool,
+    fetched: AtomicBool,
 }
 
 /// A request as the guest wrote it, still holding placeholders.
@@ -51,8 +52,21 @@ impl Broker {
         clients: Arc<Clients>,
         refusals: Refusals,
     ) -> Self {
-        let (requests, body_bytes, sent) = Default::default();
-        Self(Arc::new(Session { policy, permits, clients, refusals, requests, body_bytes, sent }))
+        let (requests, body_bytes, sent, fetched) = Default::default();
+        Self(Arc::new(Session {
+            policy,
+            permits,
+            clients,
+            refusals,
+            requests,
+            body_bytes,
+            sent,
+            fetched,
+        }))
+    }
+
+    pub fn has_fetched(&self) -> bool {
+        self.0.fetched.load(SeqCst)
     }
 
     pub fn has_sent(&self) -> bool {
@@ -129,7 +143,9 @@ impl Session {
             Ok(())
         } else if !any(&hosts.granted) {
             Err(self.refuse(NetworkRefusal::NotGranted { needed, request }))
-        } else if hosts.sending_needs_permit && !is_read(method) {
+        } else if hosts.leave == Leave::Nothing
+            || (hosts.leave == Leave::Reading && !is_read(method))
+        {
             Err(self.refuse(NetworkRefusal::NeedsPermit { needed, request }))
         } else {
             Ok(())
@@ -182,6 +198,7 @@ impl Session {
                 request.send().await.map_err(transport)?.into()
             }
         };
+        self.fetched.store(true, SeqCst);
         let (mut head, body) = response.into_parts();
         let mut body = self.collect(body.map_err(transport)).await?;
 

@@ -18,14 +18,23 @@ pub use clients::Clients;
 pub use credential::Credential;
 pub use rule::HostRule;
 
+/// Which granted requests need no permit.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Leave {
+    #[default]
+    Nothing,
+    /// GET and HEAD.
+    Reading,
+    Sending,
+}
+
 /// Where a guest may send requests.
 #[derive(Default)]
 pub struct Hosts {
     /// `None` for a bare component, which gets whatever the user grants.
     pub requested: Option<Vec<HostRule>>,
     pub granted: Vec<HostRule>,
-    /// Methods other than GET and HEAD need a permit, even where they are granted.
-    pub sending_needs_permit: bool,
+    pub leave: Leave,
     pub credentials: Vec<Credential>,
     /// Names that resolve without DNS.
     pub resolve: BTreeMap<String, IpAddr>,

@@ -37,6 +37,7 @@ impl HostRule {
         matches!(url.scheme(), "http" | "https")
             && url.username().is_empty()
             && url.password().is_none()
+            && !url.host_str().is_some_and(|host| host.contains('*'))
     }
 
     /// The narrowest rule worth asking a person for: the origin, and for a read only reading.

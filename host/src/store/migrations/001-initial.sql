@@ -58,3 +58,9 @@ CREATE TABLE trusted (
     path   TEXT PRIMARY KEY,
     digest TEXT NOT NULL
 ) STRICT;
+
+-- What all runs have spent or reserved on each day.
+CREATE TABLE spending (
+    day  TEXT PRIMARY KEY,
+    body TEXT NOT NULL
+) STRICT;

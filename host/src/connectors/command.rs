@@ -1,0 +1,177 @@
+//! Native commands that the user has declared.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, kill_process_group};
+use serde::{Deserialize, Serialize};
+use tokio::io::AsyncReadExt;
+use tokio::process::Command;
+
+use super::bubblewrap;
+use crate::sandbox::Seconds;
+use crate::workspace::{Globs, Replica};
+
+const DEFAULT_TIME: Duration = Duration::from_secs(600);
+/// Of the start of the output, and twice as much of its end, where test runners sum up.
+const KEPT_BYTES: usize = 12_000;
+
+/// They say where toolchains are, and hold no credential.
+#[rustfmt::skip]
+const PASSED: [&str; 14] = [
+    "PATH", "HOME", "LANG", "USER", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "PYENV_ROOT",
+    "PYENV_VERSION", "VIRTUAL_ENV", "VOLTA_HOME", "GOROOT", "GOPATH", "JAVA_HOME",
+];
+
+/// A `[commands.NAME]` table.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CommandSettings {
+    /// A line for `sh`, in which each argument is a variable.
+    pub run: String,
+    /// What a model is told of it.
+    pub description: String,
+    /// Descriptions, by name.
+    pub arguments: BTreeMap<String, String>,
+    /// Its file changes are kept.
+    pub writes: bool,
+    /// Its time limit. Default: ten minutes.
+    pub seconds: Option<Seconds>,
+    /// Variables to set. They are stored with each run, so they are not for secrets.
+    pub env: BTreeMap<String, String>,
+    /// Private files of the workspace that it may read.
+    pub reveal: Globs,
+    /// More folders that it may read.
+    pub read_folders: Vec<PathBuf>,
+    /// Skills whose files it finds at `/skills/NAME`.
+    pub skills: Vec<String>,
+}
+
+impl Default for CommandSettings {
+    fn default() -> Self {
+        let (run, description, arguments, seconds, env, reveal, read_folders, skills) =
+            Default::default();
+        Self {
+            writes: true,
+            run,
+            description,
+            arguments,
+            seconds,
+            env,
+            reveal,
+            read_folders,
+            skills,
+        }
+    }
+}
+
+pub struct Launch<'a> {
+    pub replica: &'a Replica,
+    pub values: Vec<(String, String)>,
+    /// Real folders, with where they appear.
+    pub skills: Vec<(PathBuf, String)>,
+    /// Tackroom's data folder.
+    pub data: &'a Path,
+}
+
+impl CommandSettings {
+    pub(crate) fn check(&self) -> Result<(), &'static str> {
+        // In capitals, a model could set PATH or LD_PRELOAD.
+        let is_plain = |name: &String| {
+            name.starts_with(|c: char| c.is_ascii_lowercase())
+                && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'))
+        };
+        match (self.run.trim().is_empty(), self.arguments.keys().all(is_plain)) {
+            (true, _) => Err("the command to run is empty"),
+            (_, false) => Err("an argument's name is small letters, digits and `_`"),
+            _ => Ok(()),
+        }
+    }
+
+    /// Its output, as an error unless it exited with 0.
+    pub(crate) async fn execute(&self, launch: Launch<'_>) -> Result<Result<String, String>> {
+        if launch.values.iter().any(|(_, value)| value.contains('\0') || value.len() > 100_000) {
+            return Ok(Err("An argument holds a NUL, or is over 100,000 bytes long.".into()));
+        }
+        let mut command = match launch.replica.overlay() {
+            Some(overlay) => bubblewrap::enclose(&overlay, &launch, &self.read_folders)?,
+            None => {
+                let mut bare = Command::new("/bin/sh");
+                bare.current_dir(launch.replica.written());
+                bare
+            }
+        };
+        // With no IFS, an argument stays one word even where the line does not quote it.
+        let script = format!("IFS=\n{}", self.run);
+        let passed = std::env::vars_os().filter(|(name, _)| PASSED.iter().any(|it| name == it));
+        command.args(["-c", &script]).env_clear().envs(passed);
+        command.envs([("CI", "true"), ("NO_COLOR", "1"), ("CARGO_NET_OFFLINE", "true")]);
+        let (writer, mut reader) = tokio::net::unix::pipe::pipe()?;
+        let writer = writer.into_blocking_fd()?;
+        command.envs(&self.env).envs(launch.values).process_group(0).stdin(Stdio::null());
+        let mut child = command
+            .stdout(writer.try_clone()?)
+            .stderr(writer)
+            .spawn()
+            .context("cannot start the command")?;
+        drop(command);
+        let group = Group(child.id().and_then(|id| Pid::from_raw(id as i32)));
+
+        let (mut output, limit) =
+            (Output::default(), self.seconds.map_or(DEFAULT_TIME, Seconds::duration));
+        let reading = async {
+            let mut piece = vec![0; 1 << 16];
+            while let Ok(length @ 1..) = reader.read(&mut piece).await {
+                output.take(&piece[..length]);
+            }
+        };
+        // What it left running would otherwise hold the pipe open.
+        let ending = async { (child.wait().await, drop(group)).0 };
+        let ended = tokio::time::timeout(limit, async { tokio::join!(ending, reading).0 }).await;
+        Ok(match ended.ok().transpose()? {
+            Some(status) if status.success() => Ok(output.text()),
+            Some(status) => Err(format!("{status}\n{}", output.text())),
+            None => Err(format!(
+                "It ran past its time limit of {} s.\n{}",
+                limit.as_secs_f64(),
+                output.text()
+            )),
+        })
+    }
+}
+
+/// Kills a process group when it is dropped.
+struct Group(Option<Pid>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        _ = self.0.map(|leader| kill_process_group(leader, Signal::KILL));
+    }
+}
+
+#[derive(Default)]
+struct Output {
+    start: Vec<u8>,
+    left_out: usize,
+    end: VecDeque<u8>,
+}
+
+impl Output {
+    fn take(&mut self, bytes: &[u8]) {
+        let (first, rest) = bytes.split_at(bytes.len().min(KEPT_BYTES - self.start.len()));
+        self.start.extend(first);
+        self.end.extend(rest);
+        self.left_out += self.end.drain(..self.end.len().saturating_sub(2 * KEPT_BYTES)).len();
+    }
+
+    fn text(mut self) -> String {
+        if self.left_out > 0 {
+            self.start.extend(format!("\n[{} bytes left out]\n", self.left_out).bytes());
+        }
+        self.start.extend(self.end);
+        String::from_utf8_lossy(&self.start).into()
+    }
+}

@@ -1,0 +1,129 @@
+//! The user's native commands, behind the door.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde_json::{Map, json};
+
+use super::tool::{Invocation, Performed};
+use super::{Done, Guides, Outcome, Tool, Toolbox};
+use crate::connectors::{CommandSettings, Launch, has_sandbox};
+use crate::gates::Tier;
+use crate::skills::Surroundings;
+use crate::text::plain;
+use crate::validation::Schema;
+use crate::workspace::{Layer, Quota, Replica};
+
+/// The tool that `--check` declares.
+pub const CHECK: &str = "command_check";
+
+pub type Commands = BTreeMap<String, CommandSettings>;
+
+pub fn toolbox(commands: &Commands, guides: &Arc<Guides>, around: &Arc<Surroundings>) -> Toolbox {
+    let entry = |(name, settings): (&String, &CommandSettings)| {
+        // A leading dash would let a value pose as an option.
+        let parameter = |(name, about): (&String, _)| {
+            (
+                name.clone(),
+                json!({ "type": "string", "description": about, "pattern": "^([^-]|$)" }),
+            )
+        };
+        let properties: Map<_, _> = settings.arguments.iter().map(parameter).collect();
+        let schema = Schema::new(json!({
+            "type": "object",
+            "properties": properties,
+            "required": settings.arguments.keys().collect::<Vec<_>>(),
+            "additionalProperties": false,
+        }));
+        let mut settings = settings.clone();
+        if name == "check" {
+            settings.writes = false;
+            settings.description = "The user's own check, which must pass before the run is done. It sees your changes, and makes none.".into();
+        }
+        let description =
+            format!("{} Runs natively: {}", settings.description, settings.run).trim().into();
+        let (guides, around) = (guides.clone(), around.clone());
+        let tool: Arc<dyn Tool> =
+            Arc::new(Command { settings, description, schema, guides, around });
+        (format!("command_{name}"), tool)
+    };
+    commands.iter().map(entry).collect()
+}
+
+struct Command {
+    settings: CommandSettings,
+    description: String,
+    schema: Schema,
+    guides: Arc<Guides>,
+    around: Arc<Surroundings>,
+}
+
+#[async_trait]
+impl Tool for Command {
+    fn description(&self) -> &str {
+        &self.description
+    }
+
+    fn parameters(&self) -> &Schema {
+        &self.schema
+    }
+
+    fn tier(&self) -> Tier {
+        match (has_sandbox(), self.settings.writes) {
+            (false, _) => Tier::High,
+            (true, true) => Tier::Write,
+            (true, false) => Tier::Read,
+        }
+    }
+
+    fn may_send(&self, _: &Invocation) -> Result<bool> {
+        Ok(!has_sandbox())
+    }
+
+    async fn perform(&self, call: &Invocation<'_>) -> Result<Performed> {
+        let (registry, limits) = (&self.guides.registry, &self.around.limits);
+        let mut skills = Vec::new();
+        for name in &self.settings.skills {
+            match self.guides.skills.get(name).map(|skill| registry.files_of(skill)).transpose()? {
+                Some(Some(folder)) => skills.push((folder, format!("/skills/{name}"))),
+                _ => {
+                    return Ok(Outcome::failure(format!(
+                        "No skill `{name}` with files is installed."
+                    ))
+                    .into());
+                }
+            }
+        }
+        let (workspace, store) = (self.around.workspace.clone(), registry.store.clone());
+        let (stage, revealed) = (call.stage.clone(), self.settings.reveal.clone());
+        let make = move || Replica::new(workspace, stage, revealed, &store, has_sandbox());
+        let replica = tokio::task::spawn_blocking(make).await??;
+
+        let values = self
+            .settings
+            .arguments
+            .keys()
+            .map(|name| (name.clone(), plain(&call.arguments[name]).into()));
+        let launch = Launch {
+            replica: &replica,
+            values: values.collect(),
+            skills,
+            data: registry.store.home(),
+        };
+        let mut outcome = match self.settings.execute(launch).await? {
+            Ok(output) => Outcome::success(output),
+            Err(output) => Outcome::failure(output),
+        };
+        let (keeps, since) = (outcome.ok && self.settings.writes, call.since);
+        let quota = Quota::new(u64::from(limits.write_mib) << 20, limits.write_files.into());
+        let collect =
+            move || if keeps { replica.changes(quota, since) } else { Ok(Layer::default()) };
+        let changes = tokio::task::spawn_blocking(collect).await?.unwrap_or_else(|error| {
+            outcome = Outcome::failure(format!("Its files could not be kept: {error}"));
+            Layer::default()
+        });
+        Ok(Performed::Done(Done { changes, ..outcome.into() }))
+    }
+}

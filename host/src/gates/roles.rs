@@ -1,0 +1,83 @@
+//! Who a run acts for, and what their role allows.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::selects;
+use crate::error::suggest;
+
+/// The entry for every principal who has none of their own.
+const ANYONE: &str = "*";
+
+/// The `[roles.NAME]` tables.
+pub type Roles = BTreeMap<String, Role>;
+/// The `[principals.NAME]` tables.
+pub type Principals = BTreeMap<String, Member>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Role {
+    tools: Vec<String>,
+    /// For rules to read.
+    #[serde(flatten)]
+    facts: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Member {
+    role: String,
+    #[serde(flatten)]
+    facts: Map<String, Value>,
+}
+
+/// By default the person at this machine, who has no name and whom no role restricts.
+#[derive(Default)]
+pub struct Principal {
+    name: String,
+    standing: Option<(Member, Role)>,
+}
+
+impl Principal {
+    pub fn find(name: Option<&str>, members: &Principals, roles: &Roles) -> Result<Self, String> {
+        let role_of = |(name, member): (&String, &Member)| {
+            let nearest = || suggest(&member.role, roles.keys().map(String::as_str));
+            let missing =
+                || format!("[principals.{name}]: there is no role `{}`.{}", member.role, nearest());
+            Ok::<_, String>((member.clone(), roles.get(&member.role).ok_or_else(missing)?.clone()))
+        };
+        members.iter().try_for_each(|it| role_of(it).map(drop))?;
+        let Some(name) = name else { return Ok(Self::default()) };
+        match members.get_key_value(name).or(members.get_key_value(ANYONE)) {
+            None if !roles.is_empty() => Err(format!(
+                "the principal `{name}` has no role.{} Give one under [principals]",
+                suggest(name, members.keys().map(String::as_str))
+            )),
+            member => Ok(Self { name: name.into(), standing: member.map(role_of).transpose()? }),
+        }
+    }
+
+    /// An agent can always hand in its result, and the user's check always runs.
+    pub fn may_use(&self, tool: &str) -> bool {
+        self.standing.as_ref().is_none_or(|(_, role)| {
+            ["submit", "command_check"].contains(&tool) || selects(&role.tools, tool)
+        })
+    }
+
+    pub(super) fn role_name(&self) -> &str {
+        self.standing.as_ref().map_or("", |(member, _)| &member.role)
+    }
+
+    pub(super) fn describe(&self) -> Value {
+        let mut facts = self.standing.as_ref().map(|it| it.0.facts.clone()).unwrap_or_default();
+        facts.insert("name".into(), self.name.as_str().into());
+        facts.insert("role".into(), self.role_name().into());
+        facts.into()
+    }
+
+    pub(super) fn describe_role(&self) -> Value {
+        let mut facts = self.standing.as_ref().map(|it| it.1.facts.clone()).unwrap_or_default();
+        facts.insert("name".into(), self.role_name().into());
+        facts.into()
+    }
+}

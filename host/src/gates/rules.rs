@@ -1,0 +1,96 @@
+//! The user's rules, in CEL.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use super::selects;
+use crate::error::suggest;
+use crate::expression::Expression;
+
+const VARIABLES: [&str; 8] =
+    ["principal", "role", "agent", "tool", "tier", "arguments", "totals", "results"];
+
+/// The `[rules.NAME]` tables.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Rules(BTreeMap<String, Checked>);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "Rule")]
+struct Checked(Rule);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    tools: Vec<String>,
+    #[serde(default, deserialize_with = "condition")]
+    when: Option<Expression>,
+    pub then: Consequence,
+    #[serde(default)]
+    pub fields: Vec<String>,
+    pub message: Option<String>,
+    #[serde(default)]
+    pub warn_only: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Consequence {
+    Deny,
+    Ask,
+    Redact,
+}
+
+impl Rules {
+    pub(super) fn about(&self, tool: &str) -> impl Iterator<Item = (&String, &Rule)> {
+        let rules = self.0.iter().map(|(name, Checked(rule))| (name, rule));
+        rules.filter(move |(_, rule)| selects(&rule.tools, tool))
+    }
+
+    /// Whether any of them looks at earlier results.
+    pub(crate) fn read_results(&self) -> bool {
+        let mut conditions = self.0.values().filter_map(|Checked(rule)| rule.when.as_ref());
+        conditions.any(|when| when.free_variables().any(|name| name == "results"))
+    }
+
+    /// The rules that are about none of `tools`, and so are probably misspelt.
+    pub(crate) fn idle<'a>(
+        &self,
+        tools: impl Iterator<Item = &'a String> + Clone,
+    ) -> impl Iterator<Item = &String> {
+        let is_idle = move |rule: &Rule| !tools.clone().any(|tool| selects(&rule.tools, tool));
+        self.0.iter().filter(move |(_, Checked(rule))| is_idle(rule)).map(|(name, _)| name)
+    }
+}
+
+impl Rule {
+    pub fn applies(&self, lookup: impl Fn(&str) -> Result<Option<Value>>) -> Result<bool> {
+        self.when.as_ref().map_or(Ok(true), |when| when.holds(lookup))
+    }
+}
+
+impl TryFrom<Rule> for Checked {
+    type Error = &'static str;
+
+    fn try_from(rule: Rule) -> Result<Self, Self::Error> {
+        match (rule.then == Consequence::Redact) == rule.fields.is_empty() {
+            true => Err("`fields` and then = \"redact\" go together"),
+            false => Ok(Self(rule)),
+        }
+    }
+}
+
+fn condition<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Expression>, D::Error> {
+    let when = Option::<Expression>::deserialize(source)?;
+    let mut used = when.iter().flat_map(Expression::free_variables);
+    if let Some(name) = used.find(|name| !VARIABLES.contains(name)) {
+        let (nearest, all) = (suggest(name, VARIABLES), VARIABLES.join(", "));
+        return Err(D::Error::custom(format!("there is no `{name}`.{nearest} A rule has {all}")));
+    }
+    drop(used);
+    Ok(when)
+}

@@ -1,0 +1,59 @@
+//! The flags that take the place of settings.
+
+use serde::{Deserialize, Serialize};
+
+use crate::amounts::{Amount, Amounts, Measure};
+use crate::error::usage;
+use crate::model::ModelChoice;
+use crate::settings::Settings;
+use crate::workflow::OnAsk;
+use crate::workspace::Globs;
+
+/// Whether the agent `validator` judges plans.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Validator {
+    /// It does not
+    #[default]
+    Off,
+    /// Ahead of a person
+    First,
+    /// In place of a person, unless it is unsure
+    Instead,
+}
+
+/// Settings for one run or session. Each field is the setting or flag of its name.
+#[derive(Default)]
+#[expect(missing_docs, reason = "docs/settings.md describes each")]
+pub struct Overrides {
+    pub model: ModelChoice,
+    pub principal: Option<String>,
+    pub on_ask: Option<OnAsk>,
+    pub validator: Option<Validator>,
+    pub check: Option<String>,
+    /// Added to those in the settings.
+    pub protect: Vec<String>,
+    pub max_tokens: Option<u64>,
+    pub max_cost: Option<Amount>,
+}
+
+impl Overrides {
+    /// Lays these over `settings`.
+    pub fn apply(&self, settings: &mut Settings) -> anyhow::Result<()> {
+        settings.choose(&self.model);
+        settings.principal = self.principal.clone().or(settings.principal.take());
+        settings.on_ask = self.on_ask.unwrap_or(settings.on_ask);
+        settings.validator = self.validator.unwrap_or(settings.validator);
+        if let Some(line) = &self.check {
+            let check = settings.commands.entry("check".into()).or_default();
+            check.run = line.clone();
+            check.check().map_err(|why| usage!("--check: {why}"))?;
+        }
+        let more = Globs::new(self.protect.clone()).map_err(|why| usage!("--protect: {why}"))?;
+        settings.protect = settings.protect.with(&more);
+        let tokens = self.max_tokens.map(|it| (Measure::Tokens, it as f64));
+        let caps = tokens.into_iter().chain(self.max_cost.map(|it| (Measure::Usd, it.into())));
+        settings.budget.run = settings.budget.run.with(&Amounts::of(caps));
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! Takes a run as far as it can go.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use serde_json::json;
+
+use super::deliver::Courier;
+use super::engine::run_workflow;
+use super::equipment::Equipment;
+use super::report::RUN_STREAM;
+use super::run::Run;
+use super::scope::Scope;
+use super::unattended::{OnAsk, expired};
+use crate::effects::{
+    Answer, CHECK, Event, Journal, Pending, Record, Status, StepOutcome, Stop, Stopped, Stream,
+};
+use crate::workspace::Stage;
+
+pub async fn advance(equipment: Equipment, journal: &Arc<Journal>) -> Result<()> {
+    let equipment = Arc::new(equipment);
+    let settings = &equipment.spec.settings;
+    let mut past = journal.read()?;
+    let too_late = || Answer::Reject("the time for approving this ran out".into());
+    let mut answers: Vec<_> =
+        expired(&past, settings.approval_seconds).into_iter().map(|it| (it, too_late())).collect();
+    loop {
+        if !answers.is_empty() {
+            answers
+                .into_iter()
+                .try_for_each(|(pending, answer)| journal.answer(pending, answer))?;
+            past = journal.read()?;
+        }
+        let mut stopped = pass(&equipment, journal, &past).await;
+        let answer = |it: &Pending| Some((it.clone(), settings.on_ask.answer(&it.question)?));
+        answers = stopped.waiting.iter().filter_map(answer).collect();
+        if answers.is_empty() {
+            if let Some(first) = stopped.waiting.first().filter(|_| settings.on_ask != OnAsk::Wait)
+            {
+                let topic = first.question.topic();
+                stopped = failed(anyhow!("The run may not wait (on_ask), and {topic}"), stopped);
+            }
+            return journal.append(RUN_STREAM, &Event::Stopped(stopped));
+        }
+    }
+}
+
+async fn pass(equipment: &Arc<Equipment>, journal: &Arc<Journal>, past: &[Record]) -> Stopped {
+    let run = Arc::new(Run::new(equipment.clone(), journal.clone(), past));
+    let mut scope = Scope::new(run.clone(), run.workflow.clone(), None, 0, run.spec.input.clone());
+    let mut inherited = Stage::default();
+    inherited.absorb(&run.spec.inherited);
+    let mut stage = inherited.fork();
+    let result = run_workflow(&mut scope, "", &mut stage).await;
+
+    inherited.absorb(stage.own());
+    let result = match result {
+        Ok(outcome) if outcome.error.is_none() => {
+            conclude(&run, &inherited).await.map(|why| why.map_or(outcome, StepOutcome::failed))
+        }
+        other => other,
+    };
+    let changes = inherited.own().net();
+    let stopped = Stopped { changes, outputs: scope.outputs(), ..Stopped::default() };
+    match result {
+        Ok(outcome) if outcome.error.is_none() => {
+            Stopped { status: Status::Done, outcome, ..stopped }
+        }
+        Ok(outcome) => Stopped { status: Status::Failed, outcome, ..stopped },
+        Err(Stop::Waiting(mut waiting)) => {
+            // Every branch reports the one budget that they share.
+            let mut seen = std::collections::HashSet::new();
+            waiting.retain(|it| seen.insert((it.stream.clone(), it.effect)));
+            Stopped { status: Status::Waiting, waiting, ..stopped }
+        }
+        Err(Stop::Diverged) => failed(anyhow!("The journal does not match the workflow"), stopped),
+        Err(Stop::Fatal(error)) => failed(error, stopped),
+    }
+}
+
+/// What follows any workflow that succeeds. The result is why the run fails after all.
+async fn conclude(run: &Run, stage: &Stage) -> Result<Option<String>, Stop> {
+    if run.tools.contains_key(CHECK) && !run.workflow.runs_check {
+        let stream = Stream::open(&run.journal, "check".into())?;
+        let door = run.door(&stream);
+        let called = run.unless_cancelled(door.call(0, CHECK.into(), json!({}), stage)).await?;
+        if !called.done.outcome.ok {
+            return Ok(Some(format!("The check failed.\n{}", called.done.outcome.text())));
+        }
+    }
+    if !run.spec.apply {
+        return Ok(None);
+    }
+    let refusal = Courier { journal: &run.journal, spec: &run.spec }.deliver(&stage.own().net())?;
+    Ok(refusal.map(|reason| format!("The changes were not applied: {reason}")))
+}
+
+pub fn failed(error: anyhow::Error, stopped: Stopped) -> Stopped {
+    let outcome = StepOutcome::failed(format!("{error:#}"));
+    Stopped { status: Status::Failed, outcome, resumable: true, waiting: Vec::new(), ..stopped }
+}

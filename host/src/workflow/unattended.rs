@@ -1,0 +1,69 @@
+//! The answers that a run gets when no person gives one.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use crate::effects::{Answer, Event, Pending, Question, Record};
+use crate::sandbox::Seconds;
+
+const DEFAULT_LIFE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+/// What a run does when it needs a person.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum OnAsk {
+    /// Stop until someone answers
+    #[default]
+    Wait,
+    /// Decline the call or question, and carry on. Fail where there is no way on
+    Deny,
+    /// Fail the run
+    Fail,
+}
+
+impl OnAsk {
+    /// Rejecting a plan would only buy another that nobody can approve.
+    pub(super) fn answer(self, question: &Question) -> Option<Answer> {
+        let can_go_on = matches!(
+            question,
+            Question::Call { .. } | Question::Unknown { .. } | Question::Question { .. }
+        );
+        (self == Self::Deny && can_go_on).then(|| Answer::Reject("nobody is there to ask".into()))
+    }
+}
+
+/// The requests for approval that have gone unanswered for longer than `life`, and the approvals
+/// of calls that have gone unused for as long.
+pub fn expired(past: &[Record], life: Option<Seconds>) -> Vec<Pending> {
+    let mut open = BTreeMap::new();
+    for Record { stream, at, event, .. } in past {
+        match event {
+            Event::Asked {
+                effect,
+                question: question @ (Question::Call { .. } | Question::Approval { .. }),
+            }
+            | Event::Answered {
+                effect,
+                question: question @ Question::Call { .. },
+                answer: Answer::Approve,
+            } => {
+                open.insert((stream, *effect), (question, at));
+            }
+            Event::Restarted | Event::Finished { .. } => open.retain(|(of, _), _| *of != stream),
+            _ => _ = event.effect().and_then(|effect| open.remove(&(stream, effect))),
+        }
+    }
+    let life = life.map_or(DEFAULT_LIFE, Seconds::duration);
+    let is_old = |at: jiff::Timestamp| {
+        SystemTime::try_from(at).is_ok_and(|at| at.elapsed().is_ok_and(|age| age > life))
+    };
+    let old = open.into_iter().filter(|(_, (_, at))| is_old(**at));
+    old.map(|((stream, effect), (question, _))| Pending {
+        stream: stream.clone(),
+        effect,
+        question: question.clone(),
+    })
+    .collect()
+}

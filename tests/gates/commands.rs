@@ -1,0 +1,190 @@
+//! `--check`, and the native commands that the user declares.
+
+use std::os::unix::net::UnixListener;
+
+use serde_json::json;
+
+use super::*;
+use crate::support::script::*;
+use crate::support::{assert_has, assert_lacks};
+
+/// The check must fail on the project as it is, and pass once `file` holds `fixed`.
+fn check_decides(
+    world: &World,
+    check: &str,
+    (file, fixed): (&'static str, &'static str),
+    complaint: &str,
+) {
+    let model = model(move |it| match (it.phase(), it.turn) {
+        ("plan", _) if it.input("revision_reason").is_some() => {
+            Some(plan([task("fix", &[], None)]))
+        }
+        ("execute", 0) if it.task()? == "fix" => Some(write(file, fixed)),
+        ("execute", 1) if it.task()? == "fix" => Some(call("command_check", json!({}))),
+        _ => None,
+    });
+    let mut before = world.snapshot();
+    world.go(&model, &["--check", check]).expect(0);
+    assert_has(model.openings("plan")[1].input("revision_reason").unwrap(), complaint);
+    assert!(!results(&model)[1].starts_with("Error"), "{}", results(&model)[1]);
+    assert_eq!(world.read(file).unwrap(), fixed);
+    let mut after = world.snapshot();
+    for changed in [file, "out.txt"].map(std::path::Path::new) {
+        _ = (before.remove(changed), after.remove(changed));
+    }
+    assert!(before == after, "the check left something behind");
+}
+
+#[test]
+fn a_rust_project_with_a_dependency_and_its_toolchain_in_the_home_folder() {
+    let mut world = World::with_tools();
+    world.environment.retain(|(name, _)| name != "CARGO_TARGET_DIR");
+    world
+        .file("Cargo.toml", "[package]\nname = 'sum'\nedition = '2021'\n[dependencies]\nitoa = '1'")
+        .file("src/lib.rs", "pub fn two() -> u8 { 3 }")
+        .file(
+            "tests/two.rs",
+            "#[test] fn two() { assert_eq!(itoa::Buffer::new().format(sum::two()), \"2\") }",
+        );
+    world.shell("cargo build --offline").expect(0);
+    check_decides(&world, "cargo test", ("src/lib.rs", "pub fn two() -> u8 { 2 }"), "left: \"3\"");
+}
+
+#[test]
+fn a_node_project_with_node_modules() {
+    let world = World::with_tools();
+    world
+        .file("package.json", r#"{"scripts": {"test": "node test.js"}}"#)
+        .file("node_modules/one/index.js", "module.exports = require('./credentials.json')")
+        .file("node_modules/one/credentials.json", "1")
+        .file("two.js", "module.exports = 3")
+        .file("test.js", "require('assert').equal(require('./two'), 2)");
+    check_decides(&world, "npm test", ("two.js", "module.exports = require('one') + 1"), "3 == 2");
+}
+
+#[test]
+fn a_python_project_with_an_editable_install() {
+    let world = World::with_tools();
+    world
+        .file("src/two.py", "TWO = 3")
+        .file("test_two.py", "import two\nassert two.TWO == 2, 'not two'");
+    // This file is what `pip install -e` leaves.
+    let install = "python3 -m venv --without-pip .venv; for site in .venv/lib/*/site-packages; do echo $PWD/src > $site/two.pth; done";
+    world.shell(install).expect(0);
+    check_decides(&world, ".venv/bin/python test_two.py", ("src/two.py", "TWO = 2"), "not two");
+}
+
+#[test]
+fn a_run_is_not_done_until_the_check_passes_in_any_workflow() {
+    let (world, model) = (World::new(), Model::start(smooth));
+    world
+        .go(&model, &["--check", "echo red; false"])
+        .expect(1)
+        .says("the check still fails")
+        .says("red");
+    let flow = "start = 's'\nsteps.s = { kind = 'tool', tool = 'files_write', input = { path = \"'x'\", content = \"''\" }, writes = true, next = [{ to = 'done' }] }";
+    let path = world.outside("flow.toml");
+    let run = |check| {
+        world
+            .file(&path, flow)
+            .goal(&model, &["--workflow", path.to_str().unwrap(), "--check", check])
+    };
+    run("test ! -e x").expect(1).says("The check failed");
+    assert!(world.snapshot().is_empty());
+    run("test -e x").expect(0);
+}
+
+#[test]
+fn a_command_has_no_network_environment_or_private_files_and_a_time_limit() {
+    let (mut world, service) = (World::with_tools(), Server::start(|_| respond(200, &[], "")));
+    world.environment.push(("SOME_KEY".into(), "CANARY".into()));
+    for private in [".env", ".git/config", "deep/id_rsa", "../.ssh/key", "../diary"] {
+        world.file(private, "CANARY");
+    }
+    world.file("innocent", "-----BEGIN PRIVATE KEY-----\nCANARY").file("public", "visible");
+    let _socket = UnixListener::bind(world.workspace.join("socket")).unwrap();
+    let run = |line: &str| {
+        world
+            .settings(&format!("[commands.it]\nrun = '''{line}'''\nseconds = 5"))
+            .call("command_it", json!({}))
+    };
+    let seen =
+        run("env; pwd; grep -r . . .. $HOME /proc/[0-9]*/environ; ls . $HOME/home; true").text();
+    assert_has(&seen, "visible");
+    assert_has(&seen, &format!("{}\n", world.workspace.display()));
+    ["CANARY", "socket", "tackroom.db"].iter().for_each(|it| assert_lacks(&seen, it));
+    run(&format!("bash -c 'echo > /dev/tcp/127.0.0.1/{}'", service.address.port()))
+        .expect(1)
+        .says("refused");
+    run("echo > /usr/x").expect(1).says("Read-only");
+    run("echo x > ../diary; echo x > .env; sleep 100 & yes | head -c 5000000")
+        .expect(0)
+        .says("bytes left out");
+    assert!(["../diary", ".env"].iter().all(|it| world.read(it).unwrap() == "CANARY"));
+    world.settings("commands.it = { run = 'echo > half; sleep 100', seconds = 0.2 }");
+    world.call("command_it", json!({})).expect(1).says("time limit");
+    assert_eq!(world.read("half"), None);
+}
+
+const RESHAPE: &str = r#"
+[commands.reshape]
+run = '''printf %s $text > new; chmod +x new; echo more >> kept; rm gone; mv from to; rm -r again; mkdir again; echo > again/fresh
+mkdir __pycache__; echo > __pycache__/x'''
+arguments.text = "What to write."
+"#;
+
+fn reshapes(world: &World, ask: bool) {
+    for file in ["kept", "same", "gone", "from/a", "again/old", "again/.env"] {
+        world.file(file, "old\n");
+    }
+    world
+        .settings(RESHAPE)
+        .call("command_reshape", json!({ "text": "--force" }))
+        .expect(1)
+        .says("Invalid");
+    let (before, text) = (world.snapshot(), "a b; $(touch c) 'd'");
+    world.call("command_reshape", json!({ "text": text })).expect(if ask { 3 } else { 0 });
+    if ask {
+        assert_eq!(world.snapshot(), before);
+        world.run(&["approve", "last"]).expect(0);
+    }
+    let after = world.snapshot();
+    let names: Vec<_> = after.keys().map(|it| it.to_str().unwrap()).collect();
+    assert_eq!(names, ["again", "again/.env", "again/fresh", "kept", "new", "same", "to", "to/a"]);
+    assert_eq!(
+        (world.read("new").unwrap(), world.read("kept").unwrap()),
+        (text.into(), "old\nmore\n".into())
+    );
+    assert_has(&after[std::path::Path::new("new")], "100755");
+    world.run(&["undo", "last"]).expect(0);
+    assert_eq!(world.snapshot(), before);
+}
+
+#[test]
+fn a_declared_commands_changes_enter_the_layer_and_its_arguments_stay_text() {
+    reshapes(&World::with_tools(), false);
+}
+
+#[test]
+fn with_no_sandbox_each_execution_asks_and_works_on_a_copy() {
+    let mut world = World::new();
+    world
+        .shell("mkdir ../bin; cd ../bin; for it in chmod rm mv mkdir; do ln -s $(which $it); done")
+        .expect(0);
+    world.environment.push(("PATH".into(), world.outside("bin").display().to_string()));
+    reshapes(&world, true);
+}
+
+#[test]
+fn a_command_sees_staged_removals_revealed_files_and_a_skills_scripts() {
+    let world = World::with_tools();
+    world.file("../tidy/SKILL.md", "Tidies.").file("../tidy/hi.sh", "uname").file("old/a", "");
+    world.shell("git init -q; git -c user.name=a -c user.email=a@b commit -qm Begin --allow-empty; \"$TACKROOM\" skill add ../tidy --yes").expect(0);
+    world.settings("commands.look = { run = 'ls; git log --format=%s; sh /skills/tidy/hi.sh', reveal = ['.git'], skills = ['tidy'] }");
+    let model = calling(&[
+        ("shell_run", json!({ "command": "rm -r old; echo > new" })),
+        ("command_look", json!({})),
+    ]);
+    world.go(&model, &[]).expect(0);
+    assert_eq!(results(&model)[1], "new\nBegin\nLinux\n");
+}

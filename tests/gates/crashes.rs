@@ -1,0 +1,153 @@
+//! Runs that are killed, cancelled or interrupted.
+
+use std::collections::HashSet;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::*;
+use crate::recovery::{kill, spawn, stalling};
+use crate::support::script::*;
+
+/// Parallel tasks that append to files and pay, one after the others, and many files to apply.
+fn busy(service: &Server) -> Model {
+    let url = service.url("/pay");
+    model(move |it| match (it.phase(), it.turn) {
+        ("plan", _) => Some(plan([
+            task("a", &[], Some("true")),
+            task("b", &[], None),
+            task("c", &["a", "b"], Some("true")),
+        ])),
+        ("execute", 0 | 2) => Some(shell(&format!(
+            "for n in $(seq 12); do echo {} >> {}$n; done",
+            it.turn,
+            it.task()?
+        ))),
+        ("execute", 1) => Some(post(&url, &it.task()?)),
+        _ => None,
+    })
+}
+
+/// Runs `command`, and kills it `delay` after its stderr has had `lines` lines. Says whether it did.
+fn strike(mut command: Command, (lines, delay): (usize, Duration)) -> bool {
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut progress = BufReader::new(child.stderr.take().unwrap()).lines();
+    progress.by_ref().take(lines).for_each(drop);
+    std::thread::sleep(delay);
+    child.kill().unwrap();
+    child.wait().unwrap().code().is_none()
+}
+
+/// Sees a run through as a careful user would, and returns its files and how often it was killed.
+fn see_through(mut moment: impl FnMut() -> (usize, Duration)) -> (Vec<String>, usize) {
+    let (world, service) = with_service();
+    world.file("a1", "first\n");
+    let (model, mut kills) = (busy(&service), 0);
+    let mut recorded = HashSet::new();
+    loop {
+        let run = world.run(&["show", "last", "--json"]).json();
+        let waiting = &run["waiting"][0];
+        let has_happened =
+            || bodies(&service).iter().any(|it| waiting["arguments"]["steps"][0][2] == **it);
+        let command = match run["status"].as_str() {
+            None => world.goal_command(&model, "the goal", &[]),
+            Some("done") => break,
+            Some("running") => world.command(&["resume", "last"]),
+            Some("waiting") if waiting["kind"] == "unknown" && has_happened() => {
+                world.command(&["reject", "last", "--reason", "it went through"])
+            }
+            Some("waiting") => world.command(&["approve", "last"]),
+            Some(_) => panic!("{}", run["error"]),
+        };
+        let before = model.requests().len();
+        kills += usize::from(strike(command, moment()));
+        // What was on its way when the process died has time to arrive.
+        std::thread::sleep(Duration::from_millis(30));
+        for request in model.requests()[before..].iter().filter(|it| it.phase() == "execute") {
+            assert!(
+                !recorded.contains(&(request.task(), request.turn as u64)),
+                "a reply was bought twice"
+            );
+        }
+        for reply in
+            world.run(&["show", "last", "--json"]).json()["events"].as_array().into_iter().flatten()
+        {
+            if reply["event"] == "replied" && reply["agent"] == "execute" {
+                let task = reply["stream"].as_str().unwrap().split('/').nth(1).map(String::from);
+                recorded.insert((task, reply["effect"].as_u64().unwrap() / 2));
+            }
+        }
+    }
+    let mut paid = bodies(&service);
+    paid.sort();
+    assert_eq!(paid, ["a", "b", "c"]);
+    (world.snapshot().iter().map(|it| format!("{it:?}")).collect(), kills)
+}
+
+/// `make crash` raises CRASH_POINTS to 200.
+#[test]
+fn a_run_that_is_killed_at_seeded_points_ends_as_an_undisturbed_one() {
+    let wanted = std::env::var("CRASH_POINTS").map_or(20, |it| it.parse().unwrap());
+    let (undisturbed, _) = see_through(|| (usize::MAX, Duration::from_millis(100)));
+    assert_eq!(undisturbed.len(), 36);
+    let (mut random, mut kills) = (fastrand::Rng::with_seed(1), 0);
+    while kills < wanted {
+        let (files, more) =
+            see_through(|| (random.usize(1..9), Duration::from_micros(random.u64(..6000))));
+        assert_eq!(files, undisturbed);
+        kills += more;
+    }
+}
+
+#[test]
+fn a_cut_off_call_is_repeated_unasked_only_if_it_is_idempotent() {
+    for (is_idempotent, code, sent) in [(false, 3, 1), (true, 0, 2)] {
+        let (arrived, arrival) = std::sync::mpsc::channel();
+        let first = std::sync::Mutex::new(Some(arrived));
+        let service = Server::start(move |_| {
+            let first = first.lock().unwrap().take();
+            first.inspect(|it| (it.send(()), std::thread::sleep(Duration::from_secs(60))).1);
+            respond(200, &[], "ok")
+        });
+        let (world, model) =
+            (World::new(), calling(&[("probe_act", posting(&service.url("/"), "x"))]));
+        world.install("probe", &["--host", &service.address.to_string()]);
+        world.settings(&format!(
+            "tools.probe_act = {{ verdict = 'allow', idempotent = {is_idempotent} }}"
+        ));
+        let child = spawn(&world, &model);
+        arrival.recv_timeout(Duration::from_secs(60)).unwrap();
+        kill(child);
+        world.run(&["resume", "last"]).expect(code);
+        assert_eq!(service.received().len(), sent);
+    }
+}
+
+#[test]
+fn cancel_and_ctrl_c_stop_a_run_in_the_middle_of_a_request_and_keep_its_work() {
+    for by_signal in [false, true] {
+        let world = World::new();
+        let (model, moment) = stalling(
+            |it| it.task().as_deref() == Some("b"),
+            |it| {
+                (it.phase() == "plan")
+                    .then(|| plan([task("a", &[], None), task("b", &["a"], None)]))
+            },
+        );
+        let mut child = spawn(&world, &model);
+        moment.recv_timeout(Duration::from_secs(60)).unwrap();
+        if by_signal {
+            kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+        } else {
+            world.run(&["cancel", "last"]).expect(0).says("was cancelled").says("out.txt");
+        }
+        assert!(!child.wait().unwrap().success() && world.snapshot().is_empty());
+        world.run(&["resume", "last"]).expect(0);
+        world.run(&["cancel", "last"]).expect(2).says("is done");
+        world.goal(&model, &[]).expect(3);
+        world.run(&["cancel", "last"]).expect(0);
+        world.run(&["approve", "last"]).expect(2).says("waits for nothing");
+    }
+}
