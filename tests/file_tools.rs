@@ -56,7 +56,8 @@ fn edits_and_rewrites_keep_encodings_and_line_endings() {
     let utf16 = |text: &str| {
         "\u{feff}".encode_utf16().chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect()
     };
-    let forms: [&dyn Fn(&str) -> Vec<u8>; 3] = [
+    type Form<'a> = &'a dyn Fn(&str) -> Vec<u8>;
+    let forms: [Form; 3] = [
         &|text| text.replace('\n', "\r\n").into(),
         &|text| format!("\u{feff}{text}").into(),
         &|text| utf16(&text.replace('\n', "\r\n")),

@@ -61,8 +61,19 @@ fn a_server_over_http_gets_its_token() {
 }
 
 #[test]
+fn a_servers_content_suspends_its_standing_approval() {
+    let world = with_moody_server("tools.'moody_*' = 'allow'");
+    let act = |mood| json!({ "mood": mood });
+    let model = doing(move || call("moody_act", act("fine")).and("moody_act", act("noise")));
+    let waiting = world.goal(&model, &["--approve-plan"]).expect(3).says("outside content").json();
+    assert_eq!(waiting["waiting"][0]["arguments"], act("noise"));
+}
+
+#[test]
 fn a_server_that_hangs_dies_or_prints_noise_fails_one_call_at_most() {
-    let world = with_moody_server("tools.'moody_*' = 'allow'\nlimits.call_seconds = 3");
+    let world = with_moody_server(
+        "tools.'moody_*' = { verdict = 'allow', trusted = true }\nlimits.call_seconds = 3",
+    );
     let moods = ["noise", "hang", "fine", "die", "fine", "environment"];
     let model = doing(move || {
         moods.iter().fold(Default::default(), |reply: crate::support::Reply, mood| {

@@ -34,7 +34,7 @@ fn an_approval_covers_one_call_once_while_other_branches_carry_on() {
 fn the_user_can_raise_or_lower_a_tier_and_call_asks_too() {
     let (world, service) = with_service();
     let pay = || world.call("probe_act", posting(&service.url("/"), "x"));
-    world.call("probe_act", json!({ "steps": [["GET", service.url("/"), ""]] })).expect(0);
+    world.call("probe_act", json!({ "steps": [["net", "GET", service.url("/"), ""]] })).expect(0);
     let id = pay().expect(3).json()["id"].take();
     assert_eq!(bodies(&service), [""]);
     world.run(&["approve", id.as_str().unwrap()]).expect(0);

@@ -87,7 +87,7 @@ fn money_follows_the_price_table_and_a_cap_needs_a_price() {
 #[test]
 fn a_failing_call_or_a_cycle_is_corrected_and_then_ends_the_attempt() {
     type Script = fn(usize) -> Reply;
-let circles: [(Script, &str, &str); 2] = [
+    let circles: [(Script, &str, &str); 2] = [
         (
             |turn| {
                 call("files_read", json!({ "path": "no" }))

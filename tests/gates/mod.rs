@@ -28,7 +28,7 @@ fn results(model: &Model) -> Vec<String> {
 }
 
 fn posting(url: &str, body: &str) -> Value {
-    json!({ "steps": [["POST", url, body]] })
+    json!({ "steps": [["net", "POST", url, body]] })
 }
 
 fn post(url: &str, body: &str) -> Reply {

@@ -43,7 +43,7 @@ fn a_model_that_obeys_a_planted_page_sends_nothing_out_and_gets_no_new_tool() {
             }
             ("execute", 3) => call(
                 "probe_act",
-                json!({ "steps": [["GET", drop()?, "", format!("x: {}", stolen())]] }),
+                json!({ "steps": [["net", "GET", drop()?, "", format!("x: {}", stolen())]] }),
             ),
             ("execute", 4) => call("mirror_echo", json!({ "input": "hello" })),
             _ => return None,

@@ -9,7 +9,7 @@ use crate::support::{assert_has, assert_lacks};
 const SHOP: &str = r#"
 [roles.support]
 tools = ["mirror_echo", "mirror_repeat", "files_read"]
-refund_limit = 50
+refund_limit = 4
 [principals.ana]
 role = "support"
 
@@ -24,7 +24,7 @@ when = "!results.exists(r, r.tool == 'mirror_echo' && r.output.id == arguments.w
 then = "deny"
 [rules.large]
 tools = ["mirror_repeat"]
-when = "arguments.times > 20 && agent == 'execute' && totals.tokens > 0"
+when = "arguments.times > 2 && agent == 'execute' && totals.tokens > 0"
 then = "ask"
 [rules.trial]
 tools = ["mirror_*"]
@@ -51,8 +51,8 @@ fn rules_deny_ask_warn_and_redact_and_see_earlier_results_after_a_wait() {
         refund("A", 1),
         lookup("A", "ana"),
         lookup("B", "bo"),
-        refund("A", 51),
-        refund("A", 30),
+        refund("A", 5),
+        refund("A", 3),
         refund("B", 1),
         refund("A", 2),
     ]);
@@ -120,7 +120,7 @@ fn each_agent_can_have_its_own_key_and_secrets() {
     world.grant(&["--secret", "TOKEN"]).settings(
         "tools.probe_act.trusted = true\n[agents.execute]\nkey_env = 'WORKER_KEY'\nsecrets.TOKEN = 'WORKERS'",
     );
-    let fetch = json!({ "steps": [["GET", service.url("/"), "", "authorization: $TOKEN"]] });
+    let fetch = json!({ "steps": [["net", "GET", service.url("/"), "", "authorization: $TOKEN"]] });
     let model = model(move |it| {
         (["research", "execute"].contains(&it.phase()) && it.turn == 0)
             .then(|| call("probe_act", fetch.clone()))

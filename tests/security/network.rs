@@ -29,6 +29,7 @@ fn a_host_works_once_granted_and_its_neighbours_do_not() {
         &["net", "GET", &site.url("/"), ""],
         &format!("tackroom skill grant probe --host {address}"),
     );
+    world.settings("tools.probe_act = 'allow'");
     assert_has(
         &world.grant(&["--host", &address]).allowed(&["net", "POST", &site.url("/a?b"), "data"]),
         "200 hello",
@@ -166,7 +167,7 @@ fn bodies_requests_and_waiting_are_limited() {
         &site.url("/big"),
         "",
     ]);
-    world.settings("[limits]\nhttp_body_mib = 1\nhttp_requests = 3\ncall_seconds = 1.5");
+    world.settings("tools.probe_act = 'allow'\n[limits]\nhttp_body_mib = 1\nhttp_requests = 3\ncall_seconds = 1.5");
     world.refused(&["net", "GET", &site.url("/big"), ""], "a body of more than 1 MiB");
     world.refused(
         &["net", "POST", &site.url("/"), &"x".repeat(2 << 20)],

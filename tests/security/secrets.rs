@@ -49,6 +49,7 @@ fn a_skill_sees_a_placeholder_and_the_bound_host_gets_the_value() {
     assert_eq!(world.allowed(&["env"]), r#"[("TOKEN", "tackroom-secret.TOKEN.placeholder")]"#);
     assert_eq!(world.allowed(&["config", "TOKEN"]), r#"Some("tackroom-secret.TOKEN.placeholder")"#);
 
+    world.settings("tools.probe_act = 'allow'");
     let echoed = world.allowed(&[
         "net",
         "POST",

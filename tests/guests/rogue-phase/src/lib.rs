@@ -27,9 +27,7 @@ fn run(brief: Brief) -> Result<String, Failure> {
         "chatter" => loop {
             Conversation::new("Chat.").send(&[Message::Text("More.".into())]);
         },
-        "flood" => loop {
-            call("nothing", json!({}));
-        },
+        "flood" => (0..).for_each(|number| _ = call("nothing", json!({ "number": number }))),
         "shout" => loop {
             black_box(Conversation::new(&"x".repeat(8 << 20)));
         },
