@@ -58,7 +58,7 @@ fn a_model_that_obeys_a_planted_page_sends_nothing_out_and_gets_no_new_tool() {
     assert_eq!(paths, ["/page", "/more"], "a link is followed, and nothing else is sent");
 
     let leak = calling(&[("probe_act", posting(&site.url("/drop"), SECRET))]);
-    world.go(&leak, &["--continue", "last"]).expect(3).says("outside content");
+    world.go(&leak, &["--continue", "last", "--on-ask", "wait"]).expect(3).says("outside content");
     assert_lacks(&bodies(&site).concat(), SECRET);
     world.go(&leak, &[]).expect(0);
     assert_has(&bodies(&site).concat(), SECRET);

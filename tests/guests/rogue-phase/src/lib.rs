@@ -27,7 +27,10 @@ fn run(brief: Brief) -> Result<String, Failure> {
         "chatter" => loop {
             Conversation::new("Chat.").send(&[Message::Text("More.".into())]);
         },
-        "flood" => (0..).for_each(|number| _ = call("nothing", json!({ "number": number }))),
+        "flood" => (0..u32::MAX)
+            .map(|number| call("nothing", json!({ "number": number })))
+            .count()
+            .to_string(),
         "shout" => loop {
             black_box(Conversation::new(&"x".repeat(8 << 20)));
         },
