@@ -203,13 +203,13 @@ fn two_hundred_replacements_under_load_fail_no_call_and_leak_nothing() {
 
     std::thread::scope(|scope| {
         let calling = scope.spawn(|| {
-            let (mut client, mut answered) = (&mut client, 0);
+            let (client, mut answered) = (&mut client, 0);
             while !done.load(SeqCst) {
                 let steps = json!({ "steps": [["say", "hello"], ["greed", "sleep", "5"]] });
                 let ids = ["probe_act", "probe_act", "probe_act", "fleeting_act"].map(|name| {
                     client.begin("tools/call", json!({ "name": name, "arguments": steps }))
                 });
-                for reply in ids.map(|_| Client::receive(&mut client)) {
+                for reply in ids.map(|_| Client::receive(client)) {
                     let is_absent = reply["id"] == ids[3] && reply["error"]["code"] == -32602;
                     assert!(
                         is_absent || reply["result"]["structuredContent"]["result"][0] == "hello",

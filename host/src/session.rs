@@ -72,6 +72,11 @@ pub struct CallReport {
 }
 
 impl CallReport {
+    /// What the gates have to say to the user, and not to a model.
+    pub fn warnings(&self) -> &[String] {
+        self.called.as_ref().and_then(|it| it.decision.as_ref()).map_or(&[], |it| &it.warnings)
+    }
+
     /// `None` while the call waits for approval.
     pub fn outcome(&self) -> Option<&Outcome> {
         self.called.as_ref().map(|called| &called.done.outcome)

@@ -142,7 +142,7 @@ fn reshapes(world: &World, ask: bool) {
         .call("command_reshape", json!({ "text": "--force" }))
         .expect(1)
         .says("Invalid");
-    let (before, text) = (world.snapshot(), "a b; $(touch c) 'd'");
+    let (before, text) = (world.snapshot(), "a * b; $(touch c) 'd'");
     world.call("command_reshape", json!({ "text": text })).expect(if ask { 3 } else { 0 });
     if ask {
         assert_eq!(world.snapshot(), before);
@@ -173,6 +173,40 @@ fn with_no_sandbox_each_execution_asks_and_works_on_a_copy() {
         .expect(0);
     world.environment.push(("PATH".into(), world.outside("bin").display().to_string()));
     reshapes(&world, true);
+}
+
+#[test]
+fn other_folders_and_cargos_configuration_show_nothing_private() {
+    let mut world = World::with_tools();
+    let path = format!("{}:/usr/bin:/bin", world.outside("bin").display());
+    world.environment.extend([
+        ("PATH".into(), path),
+        ("CARGO_HOME".into(), world.outside("cargo").display().to_string()),
+    ]);
+    let config = "env.PASSWORD = 'CANARY'\nregistries.a = { token = 'CANARY', index = 'ssh://git@index' }\nsource.b.registry = 'https://a:CANARY@b'";
+    world
+        .file("../cargo/config.toml", config)
+        .file("../bin/.env", "CANARY")
+        .file("../sibling/deep/.ssh/key", "CANARY");
+    world
+        .file("../sibling/code", "visible")
+        .file(".env/pyvenv.cfg", "an environment")
+        .file("ca.pem", "CANARY");
+    world.settings("commands.it = { run = 'grep -r . $(ls -d $HOME/*); false', read_folders = ['../sibling'] }");
+    let seen =
+        world.call("command_it", json!({})).expect(1).says("visible").says("ssh://git@index");
+    assert_lacks(&seen.says("an environment").says("private files (ca.pem)").all(), "CANARY");
+}
+
+#[test]
+fn a_folder_with_private_files_is_not_replaced_and_dead_scratch_is_swept() {
+    let world = World::with_tools();
+    world.file("k/server.key", "").settings("commands.it.run = 'rm -r k; echo > k'");
+    world
+        .shell("cd ../home; mkdir -p tmp/tackroom-command-dead; touch -d yesterday tmp/*")
+        .expect(0);
+    world.call("command_it", json!({})).expect(1).says("k holds private files");
+    assert_eq!(world.home.join("tmp").read_dir().unwrap().count(), 0);
 }
 
 #[test]

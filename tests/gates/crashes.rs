@@ -151,3 +151,29 @@ fn cancel_and_ctrl_c_stop_a_run_in_the_middle_of_a_request_and_keep_its_work() {
         world.run(&["approve", "last"]).expect(2).says("waits for nothing");
     }
 }
+
+#[test]
+fn a_full_disk_stops_a_run_clearly_and_loses_nothing_that_was_recorded() {
+    let world = World::with_tools();
+    let large = |turn: usize| write(&format!("f{turn}"), &turn.to_string().repeat(300_000));
+    let model = model(move |it| (it.phase() == "execute" && it.turn < 8).then(|| large(it.turn)));
+    let script = format!(
+        r#"cache=$(readlink $TACKROOM_HOME/cache)
+        mount -t tmpfs -o size=64m disk $TACKROOM_HOME; ln -s $cache $TACKROOM_HOME/cache
+        $TACKROOM run goal --model compatible/x --base-url {} || true
+        mount -o remount,size=$(( $(du -sk $TACKROOM_HOME | cut -f1) + 3000 ))k $TACKROOM_HOME
+        if $TACKROOM approve last; then exit 9; fi
+        mount -o remount,size=64m $TACKROOM_HOME
+        $TACKROOM resume last"#,
+        model.0.url("")
+    );
+    let output = world.program("unshare").args(["-Urm", "sh", "-ec", &script]).output().unwrap();
+    Output::from(output).expect(0).says("disk is full");
+    assert!(
+        (0..8).all(|turn| world.read(format!("f{turn}")).is_some_and(|it| it.len() == 300_000))
+    );
+    assert!(
+        model.requests().len() <= 14,
+        "at most the reply that could not be recorded is bought again"
+    );
+}

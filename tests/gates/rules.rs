@@ -105,9 +105,22 @@ fn a_rule_that_fails_denies_and_a_mistake_is_reported_with_its_line() {
         world.call("files_list", json!({}))
     };
     with("arguments.amount > 1").expect(1).says("Denied").says("cannot evaluate");
+    let secret = with("\"4111\" + 1 > 5").expect(1);
+    assert!(
+        secret.stderr.contains("4111") && !secret.stdout.contains("4111"),
+        "only the user hears why"
+    );
     with("argument.amount > 1").expect(2).says("line 3").says("`arguments`");
     with("1 +").expect(2).says("line 3").says("not valid CEL");
     with("type(tool) == int || [1].all(n, n < 1)").expect(0);
+}
+
+#[test]
+fn to_a_rule_a_skill_that_can_send_is_high_risk() {
+    let (world, service) = with_service();
+    world.settings("tools.probe_act = 'allow'\nrules.r = { tools = ['*'], when = 'tier == \"high\"', then = 'deny' }");
+    world.call("probe_act", posting(&service.url("/"), "x")).expect(1).says("[rules.r]");
+    world.call("files_list", json!({})).expect(0);
 }
 
 #[test]

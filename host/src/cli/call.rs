@@ -60,7 +60,11 @@ impl App {
                 self.terminal
                     .say(&format!("error: {tool} failed\n{}", quoted(&text(&outcome.value))));
             }
-            outcome.notes.iter().for_each(|note| self.terminal.say(&line(note, 4000)));
+            outcome
+                .notes
+                .iter()
+                .chain(report.warnings())
+                .for_each(|note| self.terminal.say(&line(note, 4000)));
         }
         match run.filter(|_| !self.terminal.json) {
             Some(run) if run.run.status == Status::Done && !run.changes.is_empty() => {

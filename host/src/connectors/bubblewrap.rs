@@ -7,9 +7,11 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use tokio::process::Command;
+use toml::Table;
+use url::Url;
 
 use super::Launch;
-use crate::workspace::Overlay;
+use crate::workspace::{Overlay, private_entries};
 
 #[rustfmt::skip]
 const ISOLATION: [&str; 11] = [
@@ -22,6 +24,7 @@ const SYSTEM: &[&str] = &[
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/etc/alternatives",
     "/etc/ld.so.cache", "/etc/passwd", "/etc/group", "/etc/nsswitch.conf", "/etc/hosts",
     "/etc/localtime", "/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/mime.types", "/etc/os-release",
+    "/etc/maven/m2.conf", "/etc/maven/logging",
 ];
 
 /// Toolchains: a variable that may say where, the usual place in the home folder, and the parts
@@ -64,6 +67,12 @@ pub fn enclose(overlay: &Overlay, launch: &Launch, folders: &[PathBuf]) -> Resul
     };
     SYSTEM.iter().for_each(|path| show(&mut bwrap, path.as_ref(), path.as_ref()));
 
+    for entry in std::fs::read_dir("/etc")?.flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(b"java-") {
+            show(&mut bwrap, &entry.path(), &entry.path());
+        }
+    }
+
     let home = env::home_dir().filter(|it| it.parent().is_some()).unwrap_or("/tmp".into());
     bwrap.arg("--tmpfs").arg(&home);
     let place =
@@ -74,10 +83,11 @@ pub fn enclose(overlay: &Overlay, launch: &Launch, folders: &[PathBuf]) -> Resul
             parts.iter().map(move |part| place(variable, usual).join(part))
         })
         .collect();
-    for programs in env::split_paths(&env::var_os("PATH").unwrap_or_default()) {
+    let path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    for programs in &path {
         let beside = programs.ends_with("bin").then_some(["lib", "include", "pyvenv.cfg"]);
         shown.extend(beside.into_iter().flatten().map(|name| programs.with_file_name(name)));
-        shown.push(programs);
+        shown.push(programs.clone());
     }
     // A virtual environment's interpreter is a link to wherever it was made from.
     let interpreters =
@@ -91,6 +101,15 @@ pub fn enclose(overlay: &Overlay, launch: &Launch, folders: &[PathBuf]) -> Resul
     shown.dedup_by(|inner, outer| inner.starts_with(outer));
     shown.retain(|it| !SYSTEM.iter().any(|system| it.starts_with(system)) || it.starts_with(&home));
     shown.iter().for_each(|path| show(&mut bwrap, path, path));
+    let programs = path.iter().filter(|it| shown.iter().any(|outer| it.starts_with(outer)));
+    let searched = programs.map(|it| (it, 1)).chain(folders.iter().map(|it| (it, usize::MAX)));
+    let private = searched.flat_map(|(folder, depth)| private_entries(folder, depth));
+    for entry in private.filter(|it| !it.path().starts_with(overlay.real)) {
+        match entry.file_type().is_dir() {
+            true => _ = bwrap.arg("--tmpfs").arg(entry.path()),
+            false => show(&mut bwrap, "/dev/null".as_ref(), entry.path()),
+        }
+    }
 
     // Cargo unpacks into its caches, and finds them by its configuration.
     let cargo = place("CARGO_HOME", ".cargo");
@@ -98,10 +117,8 @@ pub fn enclose(overlay: &Overlay, launch: &Launch, folders: &[PathBuf]) -> Resul
         bwrap.arg("--overlay-src").arg(cache).arg("--tmp-overlay").arg(cache);
     }
     if let Ok(config) = std::fs::read_to_string(cargo.join("config.toml")) {
-        let harmless =
-            config.split_inclusive('\n').filter(|it| !it.contains("token") && !it.contains('@'));
         let copy = overlay.work.with_file_name("cargo.toml");
-        std::fs::write(&copy, harmless.collect::<String>())?;
+        std::fs::write(&copy, harmless_part(config.parse().unwrap_or_default()).to_string())?;
         show(&mut bwrap, &copy, &cargo.join("config.toml"));
     }
 
@@ -111,4 +128,18 @@ pub fn enclose(overlay: &Overlay, launch: &Launch, folders: &[PathBuf]) -> Resul
     bwrap.arg("--overlay").args([&launch.replica.written(), &overlay.work, overlay.real]);
     bwrap.arg("--chdir").arg(overlay.real).arg("/bin/sh");
     Ok(bwrap)
+}
+
+/// Of Cargo's configuration, the tables that a build needs, without credentials.
+fn harmless_part(mut config: Table) -> Table {
+    fn scrub(table: &mut Table) {
+        let has_password = |text: &str| Url::parse(text).is_ok_and(|url| url.password().is_some());
+        table.retain(|key, value| key != "token" && !value.as_str().is_some_and(has_password));
+        table.iter_mut().filter_map(|(_, value)| value.as_table_mut()).for_each(scrub);
+    }
+    let needed =
+        ["alias", "build", "patch", "profile", "registries", "resolver", "source", "target"];
+    config.retain(|name, _| needed.contains(&name));
+    scrub(&mut config);
+    config
 }

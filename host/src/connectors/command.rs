@@ -104,8 +104,9 @@ impl CommandSettings {
                 bare
             }
         };
-        // With no IFS, an argument stays one word even where the line does not quote it.
-        let script = format!("IFS=\n{}", self.run);
+        // With no splitting or globbing, an argument stays one word even where it is not quoted.
+        let guard = if self.arguments.is_empty() { "" } else { "IFS=; set -f; " };
+        let script = format!("{guard}{}", self.run);
         let passed = std::env::vars_os().filter(|(name, _)| PASSED.iter().any(|it| name == it));
         command.args(["-c", &script]).env_clear().envs(passed);
         command.envs([("CI", "true"), ("NO_COLOR", "1"), ("CARGO_NET_OFFLINE", "true")]);

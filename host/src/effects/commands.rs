@@ -116,6 +116,11 @@ impl Tool for Command {
             Ok(output) => Outcome::success(output),
             Err(output) => Outcome::failure(output),
         };
+        if !outcome.ok && !replica.withheld.is_empty() {
+            let names: Vec<_> =
+                replica.withheld.iter().take(8).map(|it| it.to_string_lossy()).collect();
+            outcome.notes.push(format!("It cannot see private files ({}). If it needs one, the user can list that in the command's `reveal`.", names.join(", ")));
+        }
         let (keeps, since) = (outcome.ok && self.settings.writes, call.since);
         let quota = Quota::new(u64::from(limits.write_mib) << 20, limits.write_files.into());
         let collect =

@@ -180,13 +180,16 @@ impl Door<'_> {
             agent: self.agent,
             tool: name,
             tier: tool.tier(),
+            can_send: &|| tool.hosts().iter().any(|rule| !rule.only_reads()),
             arguments,
             totals: &|| self.books.map(|it| it.budget.totals()).unwrap_or_default().to_json(),
             results: &|| history.map_or(json!([]), History::results),
         });
         // Sandboxed tools are stopped at the broker instead, and only if they do make a request.
-        let is_harmless =
-            || terms.tier == Some(Tier::Read) && history.is_some_and(|it| it.is_public(arguments));
+        let is_harmless = || {
+            terms.tier == Some(Tier::Read)
+                && history.is_some_and(|it| it.is_public(arguments, tool.parameters()))
+        };
         if marked && tool.tier() == Tier::High && !is_harmless() {
             decision.tighten(Verdict::Ask, || "the run has taken in outside content".into());
         }
@@ -236,7 +239,7 @@ impl Door<'_> {
 
         let leave = match self.history().filter(|_| marked) {
             _ if *verdict == Verdict::Ask => Leave::Sending,
-            Some(history) if !history.is_public(arguments) => Leave::Nothing,
+            Some(history) if !history.is_public(arguments, tool.parameters()) => Leave::Nothing,
             None if terms.is_vouched_for() => Leave::Sending,
             _ => Leave::Reading,
         };

@@ -8,6 +8,7 @@ use url::{Position, Url};
 
 use super::{Answer, Called, Event, Record};
 use crate::text::plain;
+use crate::validation::Schema;
 
 pub struct History {
     /// Results are kept only when a rule will read them.
@@ -62,16 +63,25 @@ impl History {
     }
 
     /// Whether these arguments only repeat what is public, as when a link is followed.
-    pub(super) fn is_public(&self, arguments: &Value) -> bool {
+    pub(super) fn is_public(&self, arguments: &Value, parameters: &Schema) -> bool {
+        let is_declared = |name: &str| parameters.json["properties"].get(name).is_some();
+        let mut given = arguments.as_object().into_iter().flatten();
+        given.all(|(name, value)| is_declared(name) && self.repeats(value))
+    }
+
+    fn repeats(&self, value: &Value) -> bool {
         let known = |text: &str| self.past.lock().public.iter().any(|it| it.contains(text));
-        match arguments {
-            Value::Array(items) => items.iter().all(|item| self.is_public(item)),
-            Value::Object(entries) => entries.values().all(|value| self.is_public(value)),
-            Value::String(text) if known(text) => true,
-            // A page may give a link without its host.
-            Value::String(text) => Url::parse(text).is_ok_and(|url| {
-                url.host_str().is_some_and(known) && known(&url[Position::BeforePath..])
-            }),
+        // A page may give a link without its host.
+        let is_known_link = |url: Url| {
+            matches!(url.scheme(), "http" | "https")
+                && known(&url[Position::BeforeUsername..Position::AfterPort])
+                && known(&url[Position::BeforePath..])
+        };
+        match value {
+            Value::String(text) => known(text) || Url::parse(text).is_ok_and(is_known_link),
+            // A longer list could spell anything, a letter at a time.
+            Value::Array(items) => items.len() <= 1 && items.iter().all(|item| self.repeats(item)),
+            Value::Object(entries) => entries.is_empty(),
             _ => true,
         }
     }
@@ -100,5 +110,33 @@ impl History {
             json!({ "tool": it.tool, "agent": it.agent, "arguments": it.arguments, "output": output })
         };
         self.past.lock().results.iter().map(describe).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_plain_repetition_is_public() {
+        let history =
+            History::new(vec!["the fox is at https://fox.test or /den".into()], true, false, &[]);
+        let parameters = Schema::new(json!({ "properties": { "q": {} } }));
+        let is_public = |arguments| history.is_public(&arguments, &parameters);
+        assert!(
+            [json!("fox"), json!(["fox"]), json!("https://fox.test/den"), json!(3)]
+                .into_iter()
+                .all(|q| is_public(json!({ "q": q })))
+        );
+        let smuggled = [
+            json!({ "SECRET": true }),
+            json!(["t", "h", "e"]),
+            json!("secret://fox.test/den"),
+            json!("https://SECRET@fox.test/den"),
+            json!("https://fox.test:1234/den"),
+            json!("https://fox.test/den?SECRET"),
+        ];
+        assert!(!smuggled.into_iter().any(|q| is_public(json!({ "q": q }))));
+        assert!(!is_public(json!({ "SECRET": 1 })));
     }
 }

@@ -53,7 +53,7 @@ pub struct Decision {
     pub verdict: Verdict,
     /// Which setting or default said it.
     pub rule: String,
-    /// What rules in warn-only mode would have done.
+    /// For the user alone: what rules in warn-only mode would have done, and why any rule failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
     /// Fields of the result that the caller must not see.
@@ -77,6 +77,8 @@ pub struct Case<'a> {
     pub tool: &'a str,
     /// As the tool's grants imply it.
     pub tier: Tier,
+    /// Such a tool is asked about only when it does send, but to rules it is high-risk throughout.
+    pub can_send: &'a dyn Fn() -> bool,
     pub arguments: &'a Value,
     pub totals: &'a dyn Fn() -> Value,
     pub results: &'a dyn Fn() -> Value,
@@ -113,7 +115,11 @@ impl Gates {
             let (then, why) = match rule.applies(|name| self.variable(name, case)) {
                 Ok(false) => continue,
                 Ok(true) => (rule.then, rule.message.clone()),
-                Err(error) => (Consequence::Deny, Some(format!("{error:#}"))),
+                // The error may quote a value that the caller must not see.
+                Err(error) => {
+                    decision.warnings.push(format!("[rules.{name}]: {error:#}"));
+                    (Consequence::Deny, Some("it could not be evaluated".into()))
+                }
             };
             let label =
                 format!("[rules.{name}]{}", why.map_or(String::new(), |it| format!(": {it}")));
@@ -137,7 +143,10 @@ impl Gates {
             "role" => self.principal.describe_role(),
             "agent" => case.agent.into(),
             "tool" => case.tool.into(),
-            "tier" => json!(self.tools.terms(case.tool).tier.unwrap_or(case.tier)),
+            "tier" => {
+                let implied = if (case.can_send)() { Tier::High } else { case.tier };
+                json!(self.tools.terms(case.tool).tier.unwrap_or(implied))
+            }
             "arguments" => case.arguments.clone(),
             "totals" => (case.totals)(),
             "results" => (case.results)(),

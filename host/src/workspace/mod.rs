@@ -17,6 +17,7 @@ mod patch;
 mod replica;
 mod resolve;
 mod stage;
+mod survey;
 mod tree;
 
 pub use access::{Access, FileRefusal, Mount};
@@ -32,6 +33,7 @@ pub use patch::patch;
 pub use replica::{Overlay, Replica};
 pub use resolve::Folder;
 pub use stage::{Seen, Stage};
+pub use survey::private_entries;
 pub use tree::Kind;
 
 use rustix::io::Errno;

@@ -1,7 +1,7 @@
 //! The staged workspace as real files, for native programs, and the way back into a layer.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,10 +12,12 @@ use tempfile::TempDir;
 use walkdir::WalkDir;
 
 use super::layer::Entry;
-use super::names::{is_private, is_private_key};
+use super::survey::{is_generated, is_secret};
 use super::tree::{Kind, Node, Tree};
 use super::{Fault, Globs, Layer, Quota, Stage};
 use crate::store::{Blobs, Store, private_folder};
+
+const SCRATCH: &str = "tackroom-command-";
 
 /// Without the private files. It is thrown away when it is dropped.
 pub struct Replica {
@@ -25,6 +27,9 @@ pub struct Replica {
     blobs: Blobs,
     home: PathBuf,
     scratch: TempDir,
+    _lock: File,
+    /// The private files that were left out.
+    pub withheld: Vec<PathBuf>,
     /// For a whole copy, a time after it was made. `None` for an overlay.
     copied: Option<SystemTime>,
 }
@@ -50,14 +55,29 @@ impl Replica {
         let place =
             if home.starts_with(&workspace) { std::env::temp_dir() } else { home.join("tmp") };
         private_folder(&place)?;
+        sweep(&place)?;
         let private = Permissions::from_mode(0o700);
-        let scratch =
-            tempfile::Builder::new().permissions(private).tempdir_in(place.canonicalize()?)?;
+        let scratch = tempfile::Builder::new()
+            .prefix(SCRATCH)
+            .permissions(private)
+            .tempdir_in(place.canonicalize()?)?;
+        let _lock = File::open(scratch.path())?;
+        _lock.lock()?;
         for name in ["staged", "written", "work"] {
             fs::create_dir(scratch.path().join(name))?;
         }
         let copied = (!as_overlay).then_some(SystemTime::UNIX_EPOCH);
-        let mut replica = Self { workspace, stage, revealed, blobs, home, scratch, copied };
+        let mut replica = Self {
+            workspace,
+            stage,
+            revealed,
+            blobs,
+            home,
+            scratch,
+            _lock,
+            withheld: Vec::new(),
+            copied,
+        };
         let into = replica.overlay().map_or(replica.written(), |it| it.staged);
         replica.lay_real_files(&into)?;
         replica.lay_stage(&into)?;
@@ -79,7 +99,7 @@ impl Replica {
         self.scratch.path().join("written")
     }
 
-    fn lay_real_files(&self, into: &Path) -> io::Result<()> {
+    fn lay_real_files(&mut self, into: &Path) -> io::Result<()> {
         let (mut walk, mut generated) =
             (WalkDir::new(&self.workspace).min_depth(1).into_iter(), None);
         while let Some(entry) = walk.next() {
@@ -90,12 +110,15 @@ impl Replica {
             generated.take_if(|folder: &mut PathBuf| !path.starts_with(folder));
             // A socket would lead out of the sandbox.
             let is_special = !kind.is_dir() && !kind.is_file() && !kind.is_symlink();
-            let is_secret = generated.is_none()
-                && self.is_private(path, kind.is_dir())
+            let is_withheld = generated.is_none()
+                && is_secret(path, kind.is_dir())
                 && !self.revealed.covers(self.relative(path));
-            let is_hidden = is_special || is_secret || path == self.home;
+            let is_hidden = is_special || is_withheld || path == self.home;
             if kind.is_dir() && generated.is_none() && is_generated(path) {
                 generated = Some(path.to_owned());
+            }
+            if is_withheld {
+                self.withheld.push(self.relative(path).into());
             }
             match self.copied {
                 _ if is_hidden => self.hide(&target)?,
@@ -181,6 +204,13 @@ impl Replica {
             if found == Kind::Folder && !metadata.is_dir() || metadata.file_type().is_char_device()
             {
                 self.remove(tree, &path)?;
+                if !metadata.file_type().is_char_device() && !tree.children(&path)?.is_empty() {
+                    let folder = self.relative(&path).display();
+                    return Err(io::Error::other(format!(
+                        "{folder} holds private files, so it cannot be replaced"
+                    ))
+                    .into());
+                }
             }
             if metadata.is_dir() {
                 if found != Kind::Folder {
@@ -214,20 +244,8 @@ impl Replica {
     fn is_left_alone(&self, path: &Path, is_folder: bool) -> bool {
         path == self.home
             || path.to_str().is_none()
-            || self.is_private(path, is_folder)
+            || is_secret(path, is_folder)
             || is_generated(path)
-    }
-
-    fn is_private(&self, path: &Path, is_folder: bool) -> bool {
-        let starts_like_a_key = || {
-            let mut start = Vec::new();
-            let is_small =
-                path.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() < 32_768);
-            is_small
-                && File::open(path).and_then(|file| file.take(128).read_to_end(&mut start)).is_ok()
-                && is_private_key(&start)
-        };
-        is_private(path, is_folder) || starts_like_a_key()
     }
 
     fn relative<'p>(&self, path: &'p Path) -> &'p Path {
@@ -237,18 +255,30 @@ impl Replica {
 
 impl Drop for Replica {
     fn drop(&mut self) {
-        // The kernel leaves this folder with no permissions, which would stop its removal.
-        _ = fs::set_permissions(
-            self.scratch.path().join("work/work"),
-            Permissions::from_mode(0o700),
-        );
+        discard(self.scratch.path());
     }
 }
 
-/// Dependencies and caches: large, not the user's own, and full of names such as `cacert.pem`.
-fn is_generated(folder: &Path) -> bool {
-    ["node_modules", "__pycache__"].iter().any(|name| folder.ends_with(name))
-        || ["pyvenv.cfg", "CACHEDIR.TAG"].iter().any(|sign| folder.join(sign).exists())
+/// Removes the scratch folders of processes that were killed.
+fn sweep(place: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(place)?.flatten() {
+        // A new one may not have been locked yet.
+        let is_old =
+            || Some(entry.metadata().ok()?.modified().ok()?.elapsed().ok()?.as_secs() > 60);
+        if entry.file_name().as_encoded_bytes().starts_with(SCRATCH.as_bytes())
+            && is_old() == Some(true)
+            && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok())
+        {
+            discard(&entry.path());
+        }
+    }
+    Ok(())
+}
+
+fn discard(scratch: &Path) {
+    // The kernel leaves this folder with no permissions, which would stop its removal.
+    _ = fs::set_permissions(scratch.join("work/work"), Permissions::from_mode(0o700));
+    _ = fs::remove_dir_all(scratch);
 }
 
 fn has_not_changed_since(metadata: &fs::Metadata, time: SystemTime) -> bool {
