@@ -116,6 +116,17 @@ fn a_phase_that_strays_from_its_journal_starts_afresh() {
 }
 
 #[test]
+fn the_store_stays_small_over_many_short_commands_with_large_results() {
+    let world = World::new();
+    world.install("mirror", &[]);
+    for _ in 0..40 {
+        world.call("mirror_echo", json!({ "input": "x".repeat(200_000) })).expect(0);
+    }
+    let size = |name: &str| world.home.join(name).metadata().unwrap().len();
+    assert!(size("tackroom.db-wal") < 300_000 && size("tackroom.db") < 2_000_000);
+}
+
+#[test]
 fn processes_that_meet_on_a_new_data_folder_all_succeed() {
     let world = World::new();
     let children: Vec<_> = (0..6)

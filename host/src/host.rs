@@ -97,6 +97,6 @@ impl Host {
     /// Writes the calls that are still waiting for their batch. Dropping the host does so too, but
     /// cannot report a failure.
     pub fn flush(&self) -> Result<()> {
-        self.runs.store.flush_calls()
+        self.runs.store.settle()
     }
 }

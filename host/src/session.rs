@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::effects::{
-    Answer, Called, Catalog, Door, Event, Outcome, Pending, Pins, Question, Stop, Stream,
+    Answer, Called, Catalog, Done, Door, Event, Outcome, Pending, Pins, Question, Stop, Stream,
     belongs_to,
 };
 use crate::error::{suggest, usage};
@@ -17,9 +17,12 @@ use crate::sandbox::HostRule;
 use crate::settings::Settings;
 use crate::skills::Surroundings;
 use crate::store::CallRecord;
-use crate::text::json_size;
+use crate::text::{excerpt, json_size, plain};
 use crate::workflow::{Report, Runs};
 use crate::workspace::Stage;
+
+/// Of a call that changed no file. Nothing is replayed from it, and reading must not fill the disk.
+const RECORDED_BYTES: usize = 32 << 10;
 
 /// Calls tools on one workspace. It sees skills come and go, from this process or any other.
 pub struct Session {
@@ -257,7 +260,28 @@ impl Session {
 
 impl CallRecord for Called {
     fn to_json(&self) -> Result<String> {
-        Ok(serde_json::to_string(self)?)
+        if self.size() <= RECORDED_BYTES {
+            return Ok(serde_json::to_string(self)?);
+        }
+        let cut = |value| Value::from(excerpt(&plain(value), RECORDED_BYTES / 2));
+        let Outcome { ok, value, notes } = &self.done.outcome;
+        let outcome = Outcome { ok: *ok, value: cut(value), notes: notes.clone() };
+        let (effect, usd, micros) = (self.effect, self.usd, self.micros);
+        let done = Done { sent: self.done.sent, took_in: self.done.took_in, ..outcome.into() };
+        let (agent, tool, decision) =
+            (self.agent.clone(), self.tool.clone(), self.decision.clone());
+        let arguments = cut(&self.arguments);
+        Ok(serde_json::to_string(&Self {
+            effect,
+            agent,
+            tool,
+            arguments,
+            decision,
+            done,
+            unredacted: None,
+            usd,
+            micros,
+        })?)
     }
 
     fn size(&self) -> usize {

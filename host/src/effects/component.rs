@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -185,6 +185,8 @@ impl ComponentTool {
             return Ok(Performed::Needs(question));
         }
 
+        // No model can put that right. What has been sent must be recorded, though.
+        ensure!(run.sent || !run.disk_is_full, "The data folder's disk is full. Make some room");
         let (mut outcome, seen) = (self.outcome(run.result), run.files.take_seen());
         let changes = match outcome.ok {
             true => self.settle(run.files, state).unwrap_or_else(|error| {

@@ -137,7 +137,7 @@ impl Guest {
         }
     }
 
-    pub fn finish(self, result: Result<Option<Val>, String>) -> ToolRun {
+    pub fn finish(self, result: Result<Option<Val>, String>, disk_is_full: bool) -> ToolRun {
         // Requests still under way end with their handles, so nothing is sent after this.
         drop(self.table);
         let refusals = std::mem::take(&mut *self.refusals.0.lock());
@@ -146,6 +146,7 @@ impl Guest {
             refusals,
             sent: self.broker.has_sent(),
             fetched: self.broker.has_fetched(),
+            disk_is_full,
             files: self.files,
         }
     }

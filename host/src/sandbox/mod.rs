@@ -31,8 +31,8 @@ pub use network::{
 };
 pub use phase::{Brief, Call, Message, PHASE_INTERFACE, PhaseRequest, Reply, ToolOutcome};
 
-use crate::store::{Blobs, Digest};
-use crate::workspace::{Stage, View};
+use crate::store::{Blobs, Digest, is_full_disk};
+use crate::workspace::{Fault, Stage, View};
 use cache::Cache;
 use guest::Guest;
 use ticker::Ticker;
@@ -74,6 +74,8 @@ pub struct ToolRun {
     pub sent: bool,
     /// It has had a response.
     pub fetched: bool,
+    /// That is why it was stopped.
+    pub disk_is_full: bool,
     pub files: View,
 }
 
@@ -124,11 +126,14 @@ impl Sandbox {
             Ok(call.has_result.then_some(result))
         };
         let seconds = call.policy.limits.call_seconds;
+        let mut disk_is_full = false;
         let result = match tokio::time::timeout(seconds.duration(), running).await {
-            Ok(result) => result.map_err(|error| store.data().explain(&error)),
+            Ok(result) => result.map_err(|error: wasmtime::Error| {
+disk_is_full = matches!(error.downcast_ref(), Some(Fault::NotStored(why)) if is_full_disk(why));
+store.data().explain(&error) }),
             Err(_) => Err(format!("ran past its time limit of {seconds} (limits.call_seconds)")),
         };
-        store.into_data().finish(result)
+        store.into_data().finish(result, disk_is_full)
     }
 }
 

@@ -95,7 +95,7 @@ impl Store {
         Ok(())
     }
 
-    pub fn flush_calls(&self) -> Result<()> {
+    pub(super) fn flush_calls(&self) -> Result<()> {
         self.calls.flush()
     }
 }

@@ -15,6 +15,7 @@ use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -24,6 +25,8 @@ pub use blobs::{Blobs, Digest};
 pub use calls::CallRecord;
 pub use events::{Durability, EventRow, NewEvent};
 pub use runs::{Lease, RunRow};
+
+const LONG_LOG_BYTES: u64 = 256 << 10;
 
 pub struct Store {
     home: PathBuf,
@@ -101,9 +104,27 @@ impl Store {
     }
 }
 
+impl Store {
+    /// For the end of a process's work.
+    pub fn settle(&self) -> Result<()> {
+        self.flush_calls()?;
+        // Each process that opens the database alone reads the whole log, and SQLite starts it
+        // afresh only within one process. Short commands would make it grow for ever.
+        if self.home.join("tackroom.db-wal").metadata().is_ok_and(|log| log.len() > LONG_LOG_BYTES)
+        {
+            let db = self.db.lock();
+            // If another process is at work, this is left to it.
+            db.busy_timeout(Duration::ZERO)?;
+            _ = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+            db.busy_timeout(schema::PATIENCE)?;
+        }
+        Ok(())
+    }
+}
+
 impl Drop for Store {
     fn drop(&mut self) {
-        _ = self.flush_calls();
+        _ = self.settle();
     }
 }
 
@@ -117,6 +138,10 @@ fn transact<T>(db: &mut Connection, change: impl FnOnce(&Transaction) -> Result<
 /// Creates a folder, and any missing parents, that only this user can enter.
 pub fn private_folder(path: &Path) -> std::io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+pub fn is_full_disk(error: &std::io::Error) -> bool {
+    matches!(error.kind(), std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded)
 }
 
 /// Opens a file whose only use is to be locked.

@@ -11,9 +11,12 @@ use super::{lock_file, transact};
 /// Entry N takes a database from version N to N + 1. A released entry never changes.
 const MIGRATIONS: &[&str] = &[include_str!("migrations/001-initial.sql")];
 
+/// How long to wait for another process's write.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
 pub fn connect(path: &Path) -> Result<Connection> {
     let mut db = Connection::open(path)?;
-    db.busy_timeout(Duration::from_secs(30))?;
+    db.busy_timeout(PATIENCE)?;
     db.set_prepared_statement_cache_capacity(64);
     // A checkpoint at exit would cost every short command two syncs.
     db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;

@@ -104,5 +104,5 @@ impl OpenFile {
 
 /// A guest that ignored a full disk would go on to deliver half a file.
 pub(super) fn not_stored(error: io::Error) -> Fault {
-    Fault::OverLimit(format!("could not be stored in the data folder: {error}"))
+    Fault::NotStored(error)
 }

@@ -49,6 +49,9 @@ pub enum Fault {
     /// Ends the call, since carrying on would leave its files half written.
     #[error("{0}")]
     OverLimit(String),
+    /// Ends the call likewise, and is no fault of the guest.
+    #[error("could not be stored in the data folder: {0}")]
+    NotStored(std::io::Error),
 }
 
 impl From<Errno> for Fault {

@@ -66,6 +66,7 @@ impl Guest {
         match fault {
             Fault::Io(error) => error.into(),
             Fault::OverLimit(why) => FsError::trap(OverLimit(why)),
+            Fault::NotStored(_) => FsError::trap(fault),
             Fault::Refused(refusal) => {
                 let code = match refusal {
                     FileRefusal::Private(_) | FileRefusal::OwnData => ErrorCode::NoEntry,

@@ -58,6 +58,7 @@ impl Pollable for Writer {
 fn failed(fault: Fault) -> StreamError {
     match fault {
         Fault::Io(error) => StreamError::LastOperationFailed(error.into()),
+        Fault::NotStored(_) => StreamError::Trap(fault.into()),
         other => StreamError::Trap(OverLimit(other.to_string()).into()),
     }
 }
