@@ -34,6 +34,8 @@ fn files_as_found_in_the_wild_load_wherever_their_meaning_is_clear() {
             "folder/SKILL.md",
             "---\nname: My Skill!\ndescription: Does it.\nallowed-tools: [Bash, Write]\n---\n",
         ),
+        ("mac/SKILL.md", "---\rname: mac\rdescription: Does it.\r---\rBody"),
+        ("pasted/SKILL.md", "---\nname: pasted\ndescription:\u{a0}Does it.\n---\n"),
         ("folder/nested/SKILL.md", "# Nested\n\nDoes it.\n"),
         ("research/SKILL.md", "---\nname: research\ndescription: Does it.\n---\n"),
         ("empty/SKILL.md", ""),
@@ -47,14 +49,15 @@ fn files_as_found_in_the_wild_load_wherever_their_meaning_is_clear() {
     symlink(".", world.outside("collection/loop")).unwrap();
     let added = add(&world, &files)
         .expect(0)
-        .says("Installed 7 skills")
+        .says("Installed 9 skills")
         .says("`allowed-tools` grants nothing");
     added
         .says("skipped: cannot add empty")
         .says("skipped: cannot add hopeless")
         .says("it is called `research-guide`");
 
-    for name in ["bom", "folded", "my-skill", "nested", "research-guide", "linked"] {
+    for name in ["bom", "mac", "pasted", "folded", "my-skill", "nested", "research-guide", "linked"]
+    {
         assert_eq!(guide(&world, name)["description"], "Does it.", "{name}");
     }
     assert_eq!(guide(&world, "colon")["description"], "Use when: it rains");

@@ -176,6 +176,24 @@ fn with_no_sandbox_each_execution_asks_and_works_on_a_copy() {
 }
 
 #[test]
+fn a_command_with_no_sandbox_dies_with_the_host() {
+    let mut world = World::new();
+    world.shell("mkfifo ../pulse").expect(0);
+    world.environment.push(("PATH".into(), String::new()));
+    let pulse = world.outside("pulse");
+    world.settings(&format!(
+        "tools.command_it = 'allow'\ncommands.it.run = '/bin/sleep 600 > {}'",
+        pulse.display()
+    ));
+    let child = world.command(&["call", "command_it"]).spawn().unwrap();
+    let open_in_the_command = std::fs::File::open(pulse).unwrap();
+    crate::recovery::kill(child);
+    let (ended, end) = std::sync::mpsc::channel();
+    std::thread::spawn(move || ended.send(std::io::read_to_string(open_in_the_command).is_ok()));
+    assert_eq!(end.recv_timeout(std::time::Duration::from_secs(30)), Ok(true));
+}
+
+#[test]
 fn other_folders_and_cargos_configuration_show_nothing_private() {
     let mut world = World::with_tools();
     let path = format!("{}:/usr/bin:/bin", world.outside("bin").display());

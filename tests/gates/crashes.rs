@@ -30,25 +30,33 @@ fn busy(service: &Server) -> Model {
     })
 }
 
-/// Runs `command`, and kills it `delay` after its stderr has had `lines` lines. Says whether it did.
+/// Runs `command`, and kills it `delay` after its stderr has had `lines` lines, or a tenth of that
+/// after it has begun to apply. Says whether it did.
 fn strike(mut command: Command, (lines, delay): (usize, Duration)) -> bool {
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let mut progress = BufReader::new(child.stderr.take().unwrap()).lines();
-    progress.by_ref().take(lines).for_each(drop);
-    std::thread::sleep(delay);
-    child.kill().unwrap();
+    let applies = progress.by_ref().take(lines).any(|line| line.unwrap().contains("applying"));
+    if lines < usize::MAX {
+        std::thread::sleep(if applies { delay / 10 } else { delay });
+        child.kill().unwrap();
+    }
     child.wait().unwrap().code().is_none()
 }
 
-/// Sees a run through as a careful user would, and returns its files and how often it was killed.
-fn see_through(mut moment: impl FnMut() -> (usize, Duration)) -> (Vec<String>, usize) {
+/// Sees a run through as a careful user would, and returns its files, how often it was killed,
+/// and whether that happened while it was applying.
+fn see_through(mut moment: impl FnMut() -> (usize, Duration)) -> (Vec<String>, usize, bool) {
     let (world, service) = with_service();
     world.file("a1", "first\n");
     let (model, mut kills) = (busy(&service), 0);
-    let mut recorded = HashSet::new();
+    let (mut recorded, mut torn) = (HashSet::new(), false);
     loop {
         let run = world.run(&["show", "last", "--json"]).json();
         let waiting = &run["waiting"][0];
+        torn |= run["events"]
+            .as_array()
+            .and_then(|it| it.last())
+            .is_some_and(|it| it["event"] == "applying");
         let has_happened =
             || bodies(&service).iter().any(|it| waiting["arguments"]["steps"][0][2] == **it);
         let command = match run["status"].as_str() {
@@ -83,21 +91,22 @@ fn see_through(mut moment: impl FnMut() -> (usize, Duration)) -> (Vec<String>, u
     let mut paid = bodies(&service);
     paid.sort();
     assert_eq!(paid, ["a", "b", "c"]);
-    (world.snapshot().iter().map(|it| format!("{it:?}")).collect(), kills)
+    (world.snapshot().iter().map(|it| format!("{it:?}")).collect(), kills, torn)
 }
 
 /// `make crash` raises CRASH_POINTS to 200.
 #[test]
 fn a_run_that_is_killed_at_seeded_points_ends_as_an_undisturbed_one() {
     let wanted = std::env::var("CRASH_POINTS").map_or(20, |it| it.parse().unwrap());
-    let (undisturbed, _) = see_through(|| (usize::MAX, Duration::from_millis(100)));
-    assert_eq!(undisturbed.len(), 36);
-    let (mut random, mut kills) = (fastrand::Rng::with_seed(1), 0);
-    while kills < wanted {
-        let (files, more) =
+    let (undisturbed, disturbances, _) = see_through(|| (usize::MAX, Duration::ZERO));
+    assert_eq!((undisturbed.len(), disturbances), (36, 0));
+    let (mut random, mut kills, mut has_torn_an_apply) = (fastrand::Rng::with_seed(1), 0, false);
+    while kills < wanted || !has_torn_an_apply {
+        assert!(kills < wanted + 500, "no kill fell within an apply");
+        let (files, more, torn) =
             see_through(|| (random.usize(1..9), Duration::from_micros(random.u64(..6000))));
         assert_eq!(files, undisturbed);
-        kills += more;
+        (kills, has_torn_an_apply) = (kills + more, has_torn_an_apply || torn);
     }
 }
 

@@ -19,6 +19,10 @@ const DEFAULT_TIME: Duration = Duration::from_secs(600);
 /// Of the start of the output, and twice as much of its end, where test runners sum up.
 const KEPT_BYTES: usize = 12_000;
 
+/// Kills the command's process group once its stdin closes, as that does when this process dies.
+const WATCHDOG: &str =
+    "exec 3<&0 </dev/null; ( (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & ); exec 3<&-; ";
+
 /// They say where toolchains are, and hold no credential.
 #[rustfmt::skip]
 const PASSED: [&str; 14] = [
@@ -106,19 +110,20 @@ impl CommandSettings {
         };
         // With no splitting or globbing, an argument stays one word even where it is not quoted.
         let guard = if self.arguments.is_empty() { "" } else { "IFS=; set -f; " };
-        let script = format!("{guard}{}", self.run);
+        let script = format!("{WATCHDOG}{guard}{}", self.run);
         let passed = std::env::vars_os().filter(|(name, _)| PASSED.iter().any(|it| name == it));
         command.args(["-c", &script]).env_clear().envs(passed);
         command.envs([("CI", "true"), ("NO_COLOR", "1"), ("CARGO_NET_OFFLINE", "true")]);
         let (writer, mut reader) = tokio::net::unix::pipe::pipe()?;
         let writer = writer.into_blocking_fd()?;
-        command.envs(&self.env).envs(launch.values).process_group(0).stdin(Stdio::null());
+        command.envs(&self.env).envs(launch.values).process_group(0).stdin(Stdio::piped());
         let mut child = command
             .stdout(writer.try_clone()?)
             .stderr(writer)
             .spawn()
             .context("cannot start the command")?;
         drop(command);
+        let _lifeline = child.stdin.take();
         let group = Group(child.id().and_then(|id| Pid::from_raw(id as i32)));
 
         let (mut output, limit) =

@@ -98,7 +98,7 @@ impl Guide {
                 "its front matter is not valid YAML, so its values are read as plain text".into(),
             );
             let first_line = error.to_string().lines().next().unwrap_or_default().to_owned();
-            parse(&quote_values(yaml))
+            parse(&quote_values(&yaml.replace('\u{a0}', " ")))
                 .map_err(|_| format!("its front matter is not YAML: {first_line}"))
         })
     }
@@ -108,11 +108,11 @@ impl Guide {
 pub fn split(text: &str) -> (Option<&str>, &str) {
     let is_fence = |line: &str| line.trim_end() == "---";
     let text = text.trim_start();
-    let Some((_, rest)) = text.split_once('\n').filter(|(first, _)| is_fence(first)) else {
+    let Some((_, rest)) = text.split_once(['\r', '\n']).filter(|(first, _)| is_fence(first)) else {
         return (None, text);
     };
     let mut at = 0;
-    for line in rest.split_inclusive('\n') {
+    for line in rest.split_inclusive(['\r', '\n']) {
         if is_fence(line) {
             return (Some(&rest[..at]), rest[at + line.len()..].trim_start_matches(['\r', '\n']));
         }
