@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use crate::security::endurance::footprint;
 use crate::support::recording::copy_folder;
+use crate::support::server::{Server, respond};
 use crate::support::{Daemon, Output, World, assert_has, guest, tools};
 
 const TOKEN: &str = "test-token-0123456789";
@@ -173,6 +174,23 @@ fn changes_get_an_id_and_a_cancelled_call_changes_nothing() {
         true
     );
     assert_eq!(client.call("files_read", json!({}))["isError"], true);
+}
+
+#[test]
+fn a_client_can_approve_a_call_but_not_a_host_that_is_not_granted() {
+    let (world, site) = (World::new(), Server::start(|_| respond(200, &[], "")));
+    world.add_probe_with("requests.hosts = ['*']", &["--yes"]).expect(0);
+    world.settings("tools.probe_act = 'ask'");
+    let mut client = Client::start(&world, &[], json!({ "elicitation": {} }));
+    let id = client.begin("tools/call", act(json!([["net", "GET", site.url("/"), ""]])));
+    let form = client.receive();
+    assert_eq!(form["method"], "elicitation/create");
+    client.send(json!({ "id": form["id"], "result": { "action": "accept", "content": {} } }));
+    let reply = client.receive();
+    assert_eq!((&reply["id"], &reply["result"]["isError"]), (&json!(id), &json!(true)));
+    assert!(site.received().is_empty());
+    world.run(&["approve", "last"]).expect(0);
+    assert_eq!(site.received().len(), 1);
 }
 
 #[test]

@@ -43,6 +43,20 @@ fn deciding_later_leaves_the_run_waiting() {
 }
 
 #[test]
+fn a_call_asks_at_the_terminal() {
+    let world = World::new();
+    world.settings("tools.files_write = 'ask'");
+    let call = r#""$TACKROOM" call files_write '{"path": "x", "content": "hay"}'"#;
+    at_terminal(&world, call, "r\nno\n")
+        .expect(1)
+        .says("Allow this call to files_write?")
+        .says("[tools] files_write");
+    assert_eq!(world.read("x"), None);
+    at_terminal(&world, call, "a\n").expect(0);
+    assert_eq!(world.read("x").unwrap(), "hay");
+}
+
+#[test]
 fn progress_away_from_a_terminal_is_plain_lines() {
     let output = World::new().goal(&Model::start(smooth), &["--approve-plan"]).expect(0);
     assert_lacks(&output.stderr, "\x1b");

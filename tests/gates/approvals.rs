@@ -72,6 +72,24 @@ fn a_request_expires() {
 }
 
 #[test]
+fn an_approval_that_a_crash_left_unused_expires_too() {
+    let (world, service) = with_service();
+    let model = calling(&[("probe_act", posting(&service.url("/"), "x"))]);
+    world.go(&model, &[]).expect(3);
+    world.run(&["approve", "last"]).expect(0);
+    // As if the process had died on recording the approval, eight days ago.
+    let rewind = "DELETE FROM events WHERE seq > (SELECT seq FROM events WHERE kind = 'answered');
+        UPDATE events SET at = at - 8 * 86400000; UPDATE runs SET status = 'running'";
+    rusqlite::Connection::open(world.home.join("tackroom.db"))
+        .unwrap()
+        .execute_batch(rewind)
+        .unwrap();
+    world.run(&["resume", "last"]).expect(0);
+    assert_has(&results(&model)[0], "ran out");
+    assert_eq!(bodies(&service), ["x"]);
+}
+
+#[test]
 fn an_idempotency_key_starts_one_run_for_each_principal() {
     let (world, model) = (World::new(), Model::start(smooth));
     let start = |more: &[&str]| world.go(&model, &[&["--idempotency-key", "k"], more].concat());

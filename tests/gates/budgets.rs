@@ -43,6 +43,24 @@ fn a_run_that_runs_out_waits_with_its_work_and_resumes_with_more() {
 }
 
 #[test]
+fn tokens_and_money_are_capped_in_every_scope() {
+    let model = Model::start(smooth);
+    for (scope, named) in
+        [("call", "call"), ("agent", "agent research"), ("run", "run"), ("day", "day")]
+    {
+        for measure in ["tokens", "usd"] {
+            let world = World::new();
+            // The least reply costs $5, which the default caps allow.
+            let price = "prices.scripted = { input = 0, output = 5000 }";
+            world.settings(&format!("{price}\nbudget.{scope}.{measure} = 2"));
+            let waiting = world.go(&model, &[]).expect(3).json()["waiting"][0].take();
+            assert_eq!((&waiting["scope"], &waiting["measure"]), (&json!(named), &json!(measure)));
+        }
+    }
+    assert!(model.requests().is_empty());
+}
+
+#[test]
 fn the_day_is_shared_by_runs_and_calls() {
     let (world, model) = (World::new(), Model::start(smooth));
     world.settings("budget.day.turns = 8").go(&model, &[]).expect(0);
