@@ -127,7 +127,7 @@ impl Session {
             description: tool.description().into(),
             parameters: tool.parameters().json.clone(),
             results: tool.result_schema(),
-            tier: tool.tier().max(self.gates.tools.terms(name).tier.unwrap_or(Tier::Read)),
+            tier: self.gates.tools.terms(name).highest_tier(tool.tier()),
             hosts: tool.hosts(),
         });
         Ok(info.collect())
@@ -180,13 +180,8 @@ impl Session {
             called.clone(),
         ))
         .await?;
-        let is_made = called.is_some();
-        let report = CallReport { called, is_structured, run: None };
-        if is_made {
-            Ok(CallReport { run: Some(run), ..report })
-        } else {
-            self.settled(report, run)
-        }
+        let called = if called.is_some() { called } else { self.called_in(&run)? };
+        Ok(CallReport { called, is_structured, run: Some(run) })
     }
 
     /// Answers what a call waits for, and carries it on.
@@ -199,10 +194,12 @@ impl Session {
 
     /// Brings the report of a call that waited up to date with `run`.
     pub fn settled(&self, report: CallReport, run: Report) -> Result<CallReport> {
+        Ok(CallReport { called: self.called_in(&run)?, run: Some(run), ..report })
+    }
+
+    fn called_in(&self, run: &Report) -> Result<Option<Arc<Called>>> {
         let called = |event| if let Event::Called(called) = event { Some(called) } else { None };
-        let called =
-            self.runs.events(&run.run.id)?.into_iter().find_map(|record| called(record.event));
-        Ok(CallReport { called, run: Some(run), ..report })
+        Ok(self.runs.events(&run.run.id)?.into_iter().find_map(|record| called(record.event)))
     }
 
     /// A call holds the catalog that it began with, so it finishes on its version of a skill.

@@ -66,13 +66,7 @@ impl<'a> Sink<'a> {
     fn new(root: &Path, limits: &'a Limits) -> io::Result<Self> {
         std::fs::create_dir_all(root)?;
         let root = Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
-        Ok(Self {
-            root,
-            limits,
-            room: u64::from(limits.write_mib) << 20,
-            entries: 0,
-            links: Vec::new(),
-        })
+        Ok(Self { root, limits, room: limits.write_bytes(), entries: 0, links: Vec::new() })
     }
 
     fn admit(&mut self, path: &Path) -> Result<PathBuf> {

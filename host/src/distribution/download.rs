@@ -8,16 +8,11 @@ use reqwest::{Client, redirect};
 use url::Url;
 
 use crate::error::usage;
-use crate::sandbox::{Limits, is_loopback};
+use crate::sandbox::{Limits, is_loopback, is_secure};
 
 /// For one download, clone or push.
 pub const PATIENCE: Duration = Duration::from_secs(600);
 const SIGNATURE_BYTES: usize = 16 << 10;
-
-/// Code must not arrive in the clear, unless it never leaves this machine.
-fn is_secure(url: &Url) -> bool {
-    url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))
-}
 
 pub fn checked(url: Url) -> Result<Url> {
     match (is_secure(&url), url.username()) {

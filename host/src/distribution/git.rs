@@ -102,7 +102,7 @@ async fn run_git(repository: &Path, arguments: &[&str], limits: &Limits) -> Resu
     let mut git = Command::new("git");
     git.arg("--git-dir").arg(repository).args(arguments).stdin(Stdio::null()).kill_on_drop(true);
     git.env("GIT_ALLOW_PROTOCOL", "https:http:ssh:file").env_remove("GIT_WORK_TREE");
-    let most = Some(u64::from(limits.write_mib) << 20);
+    let most = Some(limits.write_bytes());
     // SAFETY: this is one system call, which neither allocates nor locks.
     unsafe {
         git.pre_exec(move || {

@@ -14,7 +14,7 @@ use crate::gates::Tier;
 use crate::skills::Surroundings;
 use crate::text::plain;
 use crate::validation::Schema;
-use crate::workspace::{Layer, Quota, Replica};
+use crate::workspace::{Layer, Replica};
 
 /// The tool that `--check` declares.
 pub const CHECK: &str = "command_check";
@@ -122,7 +122,7 @@ impl Tool for Command {
             outcome.notes.push(format!("It cannot see private files ({}). If it needs one, the user can list that in the command's `reveal`.", names.join(", ")));
         }
         let (keeps, since) = (outcome.ok && self.settings.writes, call.since);
-        let quota = Quota::new(u64::from(limits.write_mib) << 20, limits.write_files.into());
+        let quota = limits.quota();
         let collect =
             move || if keeps { replica.changes(quota, since) } else { Ok(Layer::default()) };
         let changes = tokio::task::spawn_blocking(collect).await?.unwrap_or_else(|error| {

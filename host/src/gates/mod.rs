@@ -95,8 +95,9 @@ pub struct Gates {
 impl Gates {
     /// What can be said of a tool before its arguments are known.
     pub fn presume(&self, tool: &str, tier: Tier) -> Decision {
-        let tier = self.tools.terms(tool).tier.unwrap_or(tier);
-        let (verdict, rule) = match self.tools.verdict(tool) {
+        let terms = self.tools.terms(tool);
+        let tier = terms.tier.unwrap_or(tier);
+        let (verdict, rule) = match self.tools.verdict(tool, terms) {
             Some((pattern, verdict)) => (verdict, format!("[tools] {pattern}")),
             None if tier == Tier::High => (Verdict::Ask, "high risk".into()),
             None => (Verdict::Allow, ["tier ", tier.into()].concat()),

@@ -37,6 +37,11 @@ impl Terms {
         self.verdict == Some(Verdict::Allow) || self.tier.is_some_and(|tier| tier < Tier::High)
     }
 
+    /// For describing a tool: the user's tier can add to what its grants imply, and hides nothing.
+    pub fn highest_tier(&self, implied: Tier) -> Tier {
+        self.tier.map_or(implied, |tier| tier.max(implied))
+    }
+
     /// In US dollars, for each call.
     pub fn price(&self) -> f64 {
         self.price.map_or(0.0, f64::from)
@@ -73,9 +78,9 @@ impl ToolTable {
         }
     }
 
-    /// With the entry that gives it.
-    pub(super) fn verdict<'a>(&'a self, tool: &'a str) -> Option<(&'a str, Verdict)> {
-        let verdict = self.terms(tool).verdict?;
+    /// The verdict in a tool's `terms`, with the entry that gives it.
+    pub(super) fn verdict<'a>(&'a self, tool: &'a str, terms: Terms) -> Option<(&'a str, Verdict)> {
+        let verdict = terms.verdict?;
         let giving = self.matching(tool).filter(|(_, terms)| terms.verdict == Some(verdict));
         Some((giving.map(|(pattern, _)| pattern).max_by_key(|it| *it == tool)?, verdict))
     }

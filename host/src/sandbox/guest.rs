@@ -19,7 +19,7 @@ use super::limits::{MemoryMeter, OverLimit, mib};
 use super::log::Log;
 use super::network::Broker;
 use super::{HostRule, Hosts, Limits, NetworkRefusal, Sandbox, ToolRun, config, filesystem, phase};
-use crate::workspace::{Access, FileRefusal, Quota, Stage, View};
+use crate::workspace::{Access, FileRefusal, Stage, View};
 
 const MOST_REFUSALS: usize = 10;
 const HEADER_BYTES: usize = 32 << 10;
@@ -91,7 +91,7 @@ impl Guest {
         http.set_field_size_limit(HEADER_BYTES);
         let mut table = ResourceTable::new();
         table.set_max_capacity(limits.handles as usize);
-        let quota = Quota::new(mib(limits.write_mib) as u64, limits.write_files.into());
+        let quota = limits.quota();
         let refusals = Refusals::default();
 
         let guest = Self {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use wasmtime::ResourceLimiter;
 
 use super::engine::{INSTANCES_EACH, MEMORIES_EACH, TABLE_ELEMENTS, TABLES_EACH};
+use crate::workspace::Quota;
 
 /// The `[limits]` table of the settings. Each applies to one call, phase or compilation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,6 +68,15 @@ impl Limits {
 
     pub(crate) fn too_large(&self) -> String {
         format!("it is larger than {} MiB (limits.component_mib)", self.component_mib)
+    }
+
+    pub(crate) fn write_bytes(&self) -> u64 {
+        mib(self.write_mib) as u64
+    }
+
+    /// What one call may write.
+    pub(crate) fn quota(&self) -> Quota {
+        Quota::new(self.write_bytes(), self.write_files.into())
     }
 
     pub(crate) fn result_bytes(&self) -> usize {

@@ -28,6 +28,7 @@ pub use guest::{Policy, Refusal};
 pub use limits::{Limits, Seconds};
 pub use network::{
     Canned, CannedResponse, Credential, HostRule, Hosts, Leave, NetworkRefusal, is_loopback,
+    is_secure,
 };
 pub use phase::{Brief, Call, Message, PHASE_INTERFACE, PhaseRequest, Reply, ToolOutcome};
 

@@ -52,6 +52,11 @@ impl Grant {
         }
     }
 
+    /// Whether a declared grant holds for this version of its skill.
+    pub fn holds_for(&self, version: Digest) -> bool {
+        self.digest.is_none_or(|digest| digest == version)
+    }
+
     /// Without what is no longer requested. Files and hosts are matched with the requests at each call.
     pub(crate) fn limited_to(&self, requests: &Requests) -> Self {
         let mut grant = self.clone();

@@ -35,7 +35,7 @@ impl Registry {
     ) -> Result<Grant> {
         let mut grant = self.stored_grant(skill)?;
         if let Some(declared) = declared.get(&skill.name)
-            && declared.digest.is_none_or(|digest| digest == skill.digest)
+            && declared.holds_for(skill.digest)
         {
             let checked = declared.check(skill.requests());
             checked.map_err(|why| {

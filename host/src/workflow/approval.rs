@@ -149,7 +149,7 @@ pub fn outlook(scope: &Scope, step: &ApprovalStep) -> Option<Outlook> {
         let (tool, terms) = (&run.tools[name], run.gates.tools.terms(name));
         let sends: Vec<_> =
             tool.hosts().iter().filter(|it| !it.only_reads()).map(ToString::to_string).collect();
-        let what = match (sends.is_empty(), terms.tier.unwrap_or(Tier::Read).max(tool.tier())) {
+        let what = match (sends.is_empty(), terms.highest_tier(tool.tier())) {
             (false, _) => format!("can send to {}", sends.join(", ")),
             (true, Tier::High) => "may do what cannot be undone".into(),
             _ => return None,

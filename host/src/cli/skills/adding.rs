@@ -66,7 +66,7 @@ impl App {
             let declared = settings
                 .skills
                 .get(&proposal.skill.name)
-                .filter(|it| it.digest.is_none_or(|it| it == proposal.skill.digest));
+                .filter(|it| it.holds_for(proposal.skill.digest));
             consent::proposal(proposal, &declared.cloned().unwrap_or_default())
         });
         let what = if let [one] = &new[..] {

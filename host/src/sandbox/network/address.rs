@@ -29,6 +29,11 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
+/// Nothing travels in the clear, unless it never leaves this machine.
+pub fn is_secure(url: &Url) -> bool {
+    url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))
+}
+
 pub fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V6(v6) if v6.segments()[..6] == [0x64, 0xff9b, 0, 0, 0, 0] => {
