@@ -5,7 +5,7 @@ FUZZ_SECONDS ?= 180
 TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 GUESTS := --manifest-path skills/Cargo.toml
 
-.PHONY: build install demo test crash lint bench fuzz wasm-target
+.PHONY: build install demo test crash lint bench fuzz schemas wasm-target
 
 build: wasm-target
 	cargo build --release --locked
@@ -44,6 +44,11 @@ fuzz: wasm-target
 		mkdir -p $(TARGET_DIR)/fuzz/$$name && FUZZ_TARGET=$$name $(TARGET_DIR)/debug/examples/fuzz \
 			-max_total_time=$(FUZZ_SECONDS) -timeout=10 -artifact_prefix=tests/fuzz/$$name/ \
 			$(TARGET_DIR)/fuzz/$$name tests/fuzz/$$name || exit 1; \
+	done
+
+schemas: wasm-target
+	for name in settings workflow manifest tests; do \
+		cargo run --locked --quiet -- schema $$name >docs/schemas/$$name.json || exit 1; \
 	done
 
 wasm-target:

@@ -7,6 +7,8 @@
 #[path = "../tests/support"]
 mod support {
     pub mod model;
+    #[path = "../../examples/support-tickets/service.rs"]
+    pub mod orders;
     pub mod recording;
     pub mod server;
     pub mod wire;
@@ -30,11 +32,18 @@ fn main() -> Result<ExitCode> {
     _ = std::fs::remove_dir_all(&project);
     copy_folder(&example.join("project"), &project);
 
+    let tackroom_here = || {
+        let mut command = Command::new(tackroom);
+        command.env("TACKROOM_HOME", &home);
+        command
+    };
+    let _service =
+        example.ends_with("support-tickets").then(|| support::orders::start(tackroom_here));
     let recording = Recording::of(example);
-    let mut run = Command::new(tackroom);
-    run.env("TACKROOM_HOME", &home)
-        .args(["run", &recording.goal, "--workspace"])
+    let mut run = tackroom_here();
+    run.args(["run", &recording.goal, "--workspace"])
         .arg(&project)
+        .args(&recording.flags)
         .args(flags);
     println!(
         "Goal: {}\nFolder: {}, a copy of {}/project",
@@ -56,11 +65,17 @@ fn main() -> Result<ExitCode> {
         run.arg("--approve-plan");
     }
     println!();
-    if !run.status()?.success() {
+    let mut status = run.status()?;
+    // The servers end with this process, so a run cannot be left waiting.
+    while status.code() == Some(3) && player.is_some() && !std::io::stdin().is_terminal() {
+        println!("\nNobody is at a terminal, so the demo approves: tackroom approve last\n");
+        status = tackroom_here().args(["approve", "last"]).status()?;
+    }
+    if !status.success() {
         return Ok(ExitCode::FAILURE);
     }
     println!();
-    Command::new(tackroom).env("TACKROOM_HOME", &home).args(["diff", "last"]).status()?;
+    tackroom_here().args(["diff", "last"]).status()?;
     println!("\nTo look further: TACKROOM_HOME={} {tackroom} show last", home.display());
     Ok(ExitCode::SUCCESS)
 }

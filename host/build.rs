@@ -13,7 +13,7 @@ const BUILT_IN: [&str; 8] =
     ["agent", "execute", "files", "plan", "research", "shell", "verify", "web"];
 
 fn main() -> Result<()> {
-    for source in ["../skills", "../wit", "../tests/guests"] {
+    for source in ["../skills", "../wit", "../tests/guests", "../examples/support-tickets/orders"] {
         println!("cargo::rerun-if-changed={source}");
     }
     require_target()?;

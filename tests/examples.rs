@@ -10,9 +10,10 @@ fn carry_out(name: &str) -> World {
         (World::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples").join(name));
     copy_folder(&example.join("project"), &world.workspace);
     let recording = Recording::of(&example);
-    let goal = recording.goal.clone();
+    let (goal, flags) = (recording.goal.clone(), recording.flags.clone());
+    let model = recording.play();
     Output::from(
-        world.goal_command(&recording.play(), &goal, &["--approve-plan"]).output().unwrap(),
+        world.goal_command(&model, &goal, &["--approve-plan"]).args(flags).output().unwrap(),
     )
     .expect(0);
     world
@@ -46,4 +47,32 @@ fn a_document_is_written_from_notes() {
     for fact in ["06:30", "18:00", "bottom field", "chain"] {
         assert_has(&handbook, fact);
     }
+}
+
+#[test]
+fn a_report_is_researched_in_parallel_and_revised_after_review() {
+    let world = carry_out("research-report");
+    let report = world.read("REPORT.md").unwrap();
+    for fact in ["1,560", "sources/prices.md", "sources/vet-letter.md", "sources/muck-heap.md"] {
+        assert_has(&report, fact);
+    }
+    world.run(&["show", "last"]).says("write#2");
+}
+
+#[test]
+fn reviews_of_a_diff_are_merged_into_one_verdict() {
+    let world = carry_out("code-review");
+    Output::from(
+        world
+            .program("git")
+            .args(["apply", "--check", "--reverse", "change.diff"])
+            .output()
+            .unwrap(),
+    )
+    .expect(0);
+    let output = &world.run(&["show", "last", "--json"]).json()["output"];
+    assert_eq!(
+        (&output["verdict"], &output["findings"][0]["line"]),
+        (&"request-changes".into(), &17.into())
+    );
 }

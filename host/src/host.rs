@@ -56,7 +56,16 @@ impl Host {
             file.canonicalize().map_err(|error| usage!("cannot read {}: {error}", file.display()))
         };
         let config = options.config.map(find).transpose()?;
-        Ok(Self { runs: Runs { store, registry: registry.into(), observer, config }, compiler })
+        Ok(Self {
+            runs: Runs {
+                store,
+                registry: registry.into(),
+                observer,
+                config,
+                clients: Arc::default(),
+            },
+            compiler,
+        })
     }
 
     /// Its skills, their grants, and the secrets.

@@ -20,11 +20,14 @@
 
 mod amounts;
 mod authoring;
+mod batch;
 mod connectors;
 mod distribution;
+mod document;
 mod effects;
 mod error;
 mod expression;
+mod formats;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;
@@ -45,13 +48,15 @@ mod workspace;
 
 pub use amounts::{Amount, Amounts, Measure};
 pub use authoring::{CaseResult, Language, build, fingerprint, scaffold};
+pub use batch::{Batch, RowResult};
 pub use connectors::{CommandSettings, RemoteTool, ServerSettings};
 pub use distribution::{Found, LOCK_FILE, Lock, Locked, Publishers, publish, sign};
 pub use effects::{
-    Answer, Called, Caps, Done, Event, Move, Next, Notice, Observer, Outcome, Outlook, Pending,
-    Question, Record, Replied, Sent, Shortfall, Status, StepOutcome, Stopped,
+    Answer, Called, Caps, Cause, Done, Entry, Event, Move, Next, Notice, Observer, Outcome,
+    Outlook, Pending, Question, Record, Replied, Sent, Shortfall, Status, StepOutcome, Stopped,
 };
 pub use error::UsageError;
+pub use formats::Format;
 pub use gates::{Decision, Tier, Verdict};
 pub use host::{Host, Options};
 pub use model::{ModelChoice, Part, Said, Turn, Usage};
@@ -65,7 +70,10 @@ pub use skills::{
 };
 pub use store::Digest;
 pub use text::{excerpt, is_invisible, plain, read_document, shell_word};
-pub use workflow::{FileChange, OnAsk, Report, RunRequest, RunSummary, Runs};
+pub use workflow::{
+    FileChange, OnAsk, Report, RunRequest, RunSummary, Runs, WorkflowInfo, built_in_workflows,
+    workflow_graph,
+};
 pub use workspace::{Globs, Layer, real_folder};
 
 /// A Tokio runtime on which guests that spin cannot starve other work.

@@ -1,5 +1,6 @@
 //! The flags that take the place of settings.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::amounts::{Amount, Amounts, Measure};
@@ -10,7 +11,9 @@ use crate::workflow::OnAsk;
 use crate::workspace::Globs;
 
 /// Whether the agent `validator` judges plans.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Validator {
     /// It does not
@@ -23,7 +26,7 @@ pub enum Validator {
 }
 
 /// Settings for one run or session. Each field is the setting or flag of its name.
-#[derive(Default)]
+#[derive(Clone, Default)]
 #[expect(missing_docs, reason = "docs/settings.md describes each")]
 pub struct Overrides {
     pub model: ModelChoice,

@@ -5,12 +5,14 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toml::Table;
 
-use crate::amounts::Amounts;
+use crate::amounts::{Amount, Amounts};
 use crate::connectors::ServerSettings;
 use crate::distribution::Publishers;
+use crate::document::Document;
 use crate::effects::{Caps, Commands};
 use crate::error::usage;
 use crate::gates::{Gates, Principal, Principals, Roles, Rules, ToolTable};
@@ -26,7 +28,7 @@ use crate::workspace::Globs;
 pub const FILE_NAME: &str = "tackroom.toml";
 
 /// All settings, merged. docs/settings.md describes each.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// `PROVIDER/NAME`, for agents that name no model of their own.
@@ -74,7 +76,7 @@ pub struct Settings {
 }
 
 /// An agent as a workflow defines it, or as settings change it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentSettings {
     /// The skill that it runs as.
@@ -93,6 +95,8 @@ pub struct AgentSettings {
     pub instructions: Option<String>,
     /// Names or patterns with `*`. One that starts with `!` takes tools away.
     pub tools: Option<Vec<String>>,
+    /// How freely its model samples. Default: the provider's.
+    pub temperature: Option<Amount>,
     /// Replies by the model in one context.
     pub max_turns: Option<u32>,
     /// Invalid artifacts that are put back to the model.
@@ -209,8 +213,9 @@ impl Settings {
 
 /// Checked on its own first, so that a mistake is reported with its file and line.
 fn parse(text: &str, path: &Path) -> Result<Table> {
-    let checked = toml::from_str::<Settings>(text).and_then(|_| text.parse());
-    checked.map_err(|error| usage!("{}: {error}", path.display()))
+    let document = Document { name: path.display().to_string(), text: text.into() };
+    document.parse::<Settings>()?;
+    Ok(text.parse()?)
 }
 
 /// Makes granted folders absolute and free of links, from the folder of the file that names them.

@@ -1,6 +1,8 @@
 //! What the tests share.
 
 pub mod model;
+#[path = "../../examples/support-tickets/service.rs"]
+pub mod orders;
 pub mod recording;
 pub mod script;
 pub mod server;

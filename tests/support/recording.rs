@@ -10,27 +10,45 @@ use super::model::{Model, Reply};
 #[derive(Deserialize)]
 pub struct Recording {
     pub goal: String,
+    /// More flags for `run`. `{}` stands for the example's folder.
+    #[serde(default)]
+    pub flags: Vec<String>,
     conversations: Vec<Conversation>,
 }
 
 #[derive(Deserialize)]
 struct Conversation {
+    #[serde(default = "general")]
     phase: String,
     task: Option<String>,
+    /// Text that its instructions or input must hold.
+    #[serde(default)]
+    when: Vec<String>,
     replies: Vec<Value>,
+}
+
+fn general() -> String {
+    "agent".into()
 }
 
 impl Recording {
     pub fn of(example: &Path) -> Self {
-        serde_json::from_slice(&std::fs::read(example.join("replies.json")).unwrap()).unwrap()
+        let text = std::fs::read(example.join("replies.json")).unwrap();
+        let mut recording: Self = serde_json::from_slice(&text).unwrap();
+        recording.flags.iter_mut().for_each(|it| *it = it.replace("{}", example.to_str().unwrap()));
+        recording
     }
 
     /// Replies are found by phase, task and turn, since tasks run in no fixed order.
     pub fn play(self) -> Model {
         Model::start(move |request| {
             let mut conversations = self.conversations.iter();
-            let found =
-                conversations.find(|it| it.phase == request.phase() && it.task == request.task());
+            let opening = format!("{}{}", request.system, request.said[0]);
+            let found = conversations.find(|it| {
+                it.phase == request.phase()
+                    && it.task == request.task()
+                    && it.when.iter().all(|text| opening.contains(text))
+            });
             let Some(recorded) = found.and_then(|it| it.replies.get(request.turn)) else {
                 return Reply::error(400, &[], "the recording has no reply for this request");
             };

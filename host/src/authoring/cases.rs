@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::document::Document;
 use crate::effects::{Door, Stop, Stream, toolbox};
 use crate::error::usage;
 use crate::expression::Expression;
@@ -15,16 +17,15 @@ use crate::gates::{Gates, ToolTable};
 use crate::sandbox::{Canned, CannedResponse};
 use crate::settings::Settings;
 use crate::skills::{Grant, Registry, Secret, SecretSource, Skill};
-use crate::text::read_document;
 use crate::workspace::{Stage, real_folder};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Suite {
+pub struct Cases {
     case: Vec<Case>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Case {
     name: String,
@@ -60,8 +61,7 @@ pub async fn run_cases(
     registry: &Arc<Registry>,
     skill: &Arc<Skill>,
 ) -> Result<Vec<CaseResult>> {
-    let suite: Suite = toml::from_str(&read_document(file)?)
-        .map_err(|error| usage!("{}: {error}", file.display()))?;
+    let suite: Cases = Document::read(file)?.parse()?;
     let empty = tempfile::tempdir()?;
     let mut results = Vec::new();
     for case in suite.case {

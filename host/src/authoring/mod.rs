@@ -7,6 +7,6 @@ mod scaffold;
 mod toolchain;
 
 pub use build::{build, fingerprint};
-pub use cases::{CaseResult, run_cases};
+pub use cases::{CaseResult, Cases, run_cases};
 pub use python::build_python;
 pub use scaffold::{Language, scaffold};

@@ -91,6 +91,11 @@ pub enum Command {
     /// Make, share and manage skills, and what they may do
     #[command(subcommand)]
     Skill(SkillCommand),
+    /// List, check and draw workflows
+    #[command(subcommand)]
+    Workflow(super::workflows::WorkflowCommand),
+    /// Print the JSON Schema of a kind of TOML file, for your editor
+    Schema { format: tackroom::Format },
     /// Manage the secrets that skills can use without seeing
     #[command(subcommand)]
     Secret(SecretCommand),
@@ -139,6 +144,12 @@ pub struct RunArguments {
     /// The workflow's input. @FILE reads it from a file
     #[arg(long, value_name = "JSON")]
     pub input: Option<String>,
+    /// Make one run for each row of this CSV or JSON Lines file. Given again, it carries on
+    #[arg(long, value_name = "FILE", conflicts_with = "continues")]
+    pub batch: Option<PathBuf>,
+    /// How many rows run at once
+    #[arg(long, value_name = "N", default_value = "4", requires = "batch")]
+    pub at_once: std::num::NonZeroUsize,
     /// Start from this run's settings, findings, lessons and changes
     #[arg(long = "continue", value_name = "RUN")]
     pub continues: Option<String>,

@@ -1,6 +1,7 @@
 //! The command line: parsing, printing and prompting over the library, and no logic of its own.
 
 mod arguments;
+mod batch;
 mod call;
 mod mcp;
 mod progress;
@@ -11,6 +12,7 @@ mod secrets;
 mod skills;
 mod terminal;
 mod timeline;
+mod workflows;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -116,6 +118,10 @@ impl App {
             Command::Call(arguments) => self.call(arguments).await,
             Command::Mcp(arguments) => self.mcp(arguments).await,
             Command::Skill(command) => self.skill(command).await,
+            Command::Workflow(command) => self.workflow(command).await,
+            Command::Schema { format } => {
+                Terminal { json: true, ..self.terminal }.result(&format.schema(), String::new)
+            }
             Command::Secret(command) => self.secret(command),
             Command::Trust { place, revoke: true } => {
                 self.host.distrust(&place.workspace)?;

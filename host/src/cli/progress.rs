@@ -1,5 +1,6 @@
 //! Progress on stderr: a live line at a terminal, and plain lines elsewhere.
 
+use std::collections::HashSet;
 use std::io::IsTerminal;
 use std::time::Duration;
 
@@ -21,6 +22,8 @@ pub struct Progress {
 struct Live {
     spinner: Option<ProgressBar>,
     tokens: u64,
+    /// Many runs are under way. Only warnings are shown, each once.
+    warned: Option<HashSet<String>>,
 }
 
 impl Progress {
@@ -30,6 +33,14 @@ impl Progress {
 
     pub fn show(&self, notice: Notice) {
         let mut live = self.live.lock();
+        let is_news = match (&notice, &mut live.warned) {
+            (Notice::Warning(warning), Some(warned)) => warned.insert(warning.to_string()),
+            (Notice::Created(_) | Notice::Journaled(..), Some(_)) => false,
+            _ => true,
+        };
+        if !is_news {
+            return;
+        }
         let (text, lasting) = match notice {
             Notice::Warning(warning) => (format!("warning: {}", safe(warning)), true),
             Notice::Compiling(skill) => {
@@ -70,6 +81,19 @@ impl Progress {
         } else {
             spinner.set_message(text);
         }
+    }
+
+    /// Puts a bar in the place of the live line, for `count` runs.
+    pub fn bar(&self, count: usize) -> ProgressBar {
+        self.clear();
+        let style = ProgressStyle::with_template(
+            "{bar:30.cyan} {pos}/{len} {elapsed:.dim} {wide_msg:.dim}",
+        );
+        let bar = ProgressBar::new(count as u64).with_style(style.expect("a valid template"));
+        bar.enable_steady_tick(Duration::from_millis(200));
+        *self.live.lock() =
+            Live { spinner: Some(bar.clone()), tokens: 0, warned: Some(HashSet::new()) };
+        bar
     }
 
     /// Takes the live line away, ahead of a prompt or a result.

@@ -41,6 +41,9 @@ pub fn report(report: &Report) -> String {
             }
         }
     }
+    if !report.review.is_empty() {
+        parts.push(format!("\nMarked for review:\n{}", quoted(&report.review.join("\n"))));
+    }
     let (applied, staged): (Vec<_>, Vec<_>) =
         report.changes.iter().partition(|change| change.applied);
     if !applied.is_empty() {

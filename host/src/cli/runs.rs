@@ -45,7 +45,10 @@ impl App {
                 ..arguments.acting.into()
             },
         };
-        self.attend(self.host.runs().start(request).await?).await
+        match arguments.batch {
+            Some(file) => self.batch(request, &file, arguments.at_once).await,
+            None => self.attend(self.host.runs().start(request).await?).await,
+        }
     }
 
     /// Stays with a run for as long as the person does, then says where it stands.

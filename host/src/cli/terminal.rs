@@ -34,11 +34,19 @@ impl Terminal {
     }
 }
 
-/// JSON escapes only some control characters by itself.
 pub fn json(value: &impl Serialize) -> Result<String> {
+    Ok(safe_json(&serde_json::to_string_pretty(value)?))
+}
+
+pub fn json_line(value: &impl Serialize) -> Result<String> {
+    Ok(safe_json(&serde_json::to_string(value)?))
+}
+
+/// JSON escapes only some control characters by itself.
+fn safe_json(json: &str) -> String {
     let escape =
         |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
-    Ok(replace_dangerous(&serde_json::to_string_pretty(value)?, escape))
+    replace_dangerous(json, escape)
 }
 
 /// `text`, with anything that a terminal would obey, or would not show, spelt out.
@@ -76,4 +84,25 @@ pub fn quoted(text: &str) -> String {
     let options = textwrap::Options::new(width).initial_indent("  │ ").subsequent_indent("  │ ");
     let text = safe(text.trim_end()).replace("\r\n", "\n").replace('\t', "    ");
     textwrap::fill(&text, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
+}
+
+/// Rows in aligned columns, each cell on one line.
+pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let rows: Vec<Vec<_>> =
+        rows.into_iter().map(|row| row.iter().map(|it| line(it, 200)).collect()).collect();
+    let width = |column| {
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|it: &String| console::measure_text_width(it))
+            .max()
+    };
+    let widths: Vec<usize> = (0..).map_while(width).collect();
+    let pad = |(cell, width): (&String, &usize)| {
+        console::pad_str(cell, width + 2, console::Alignment::Left, None).into_owned()
+    };
+    rows.iter()
+        .map(|row| {
+            row.iter().zip(&widths).map(pad).collect::<String>().trim_end().to_owned() + "\n"
+        })
+        .collect()
 }

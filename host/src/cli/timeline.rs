@@ -1,6 +1,6 @@
 //! Journal events as single lines, for progress and for `show`.
 
-use tackroom::{Answer, Event, Move, Next, Part, Record, StepOutcome, plain};
+use tackroom::{Answer, Entry, Event, Move, Next, Part, Record, StepOutcome, plain};
 
 use super::terminal::{line, quoted};
 
@@ -46,6 +46,17 @@ pub fn describe(event: &Event) -> Option<String> {
                 .collect();
             format!("{call}{}{notes}", failure.unwrap_or_default())
         }
+        Event::Posted { entry: Entry { value, .. }, .. }
+            if value["kind"].is_string() && value["task"].is_string() =>
+        {
+            let [kind, from, to, body] =
+                ["kind", "from", "to", "body"].map(|key| line(&plain(&value[key]), BRIEF));
+            format!("message {}, {kind} from {from} to {to}: {body}", value["id"])
+        }
+        Event::Tried(StepOutcome { error: Some(error), .. }) => {
+            format!("tries again, after: {}", line(error, BRIEF))
+        }
+        Event::Flagged { reason } => format!("marked for review: {}", line(reason, BRIEF)),
         Event::Asked { .. } => "waits for you".into(),
         Event::Answered { answer, .. } => match answer {
             Answer::Approve => "approved".into(),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::usage;
@@ -15,7 +16,7 @@ use crate::text::read_document;
 pub const LOCK_FILE: &str = "tackroom.lock";
 
 /// The content of a lock file.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Lock {
     /// By the name that each is installed under.
@@ -24,7 +25,7 @@ pub struct Lock {
 }
 
 /// One skill in a lock file.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Locked {
     /// A path is relative to the lock file.

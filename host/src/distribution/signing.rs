@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
 use minisign::{PublicKey, SecretKeyBox, SignatureBox};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -19,7 +20,7 @@ pub fn beside(file: &Path) -> PathBuf {
 }
 
 /// The `[publishers]` table: a minisign public key for each start of a source.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "BTreeMap<String, String>")]
 pub struct Publishers(BTreeMap<String, String>);
 

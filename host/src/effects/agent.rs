@@ -31,6 +31,9 @@ pub struct Agent<'a> {
     pub limits: &'a Limits,
     pub max_turns: u32,
     pub max_repairs: u32,
+    pub temperature: Option<f64>,
+    /// Another agent waits for it.
+    pub is_called: bool,
 }
 
 impl Agent<'_> {
@@ -77,7 +80,7 @@ impl Agent<'_> {
         let mut phase = self
             .registry
             .sandbox
-            .start_phase(program, brief, self.limits, (seed.0, stream.began))
+            .start_phase(program, brief, self.limits, (seed.0, stream.began), self.is_called)
             .await;
 
         let door = Door {

@@ -121,7 +121,7 @@ impl Tool for Command {
                 replica.withheld.iter().take(8).map(|it| it.to_string_lossy()).collect();
             outcome.notes.push(format!("It cannot see private files ({}). If it needs one, the user can list that in the command's `reveal`.", names.join(", ")));
         }
-        let (keeps, since) = (outcome.ok && self.settings.writes, call.since);
+        let (keeps, since) = (outcome.ok && self.settings.writes, call.stream.began);
         let quota = limits.quota();
         let collect =
             move || if keeps { replica.changes(quota, since) } else { Ok(Layer::default()) };

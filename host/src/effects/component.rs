@@ -175,7 +175,7 @@ impl ComponentTool {
                 policy: &policy,
                 permits: permits(call),
                 stage: call.stage.clone(),
-                since: call.since,
+                since: call.stream.began,
             })
             .await;
         // A call that has sent something cannot be made afresh, so it only hears of the refusal.
@@ -240,7 +240,7 @@ impl ComponentTool {
         let (permit, widens, reason) = refusals.iter().find_map(|refusal| match refusal {
             // A bare component has requested nothing, so it cannot prompt the user for more.
             Refusal::Network(NetworkRefusal::NotGranted { needed, request })
-                if call.in_run && self.skill.requests().is_some() =>
+                if call.books.is_some() && self.skill.requests().is_some() =>
             {
                 let place =
                     if needed.is_local() { "on this machine or a private network" } else { "new" };

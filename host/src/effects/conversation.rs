@@ -28,7 +28,7 @@ impl<'a> Conversations<'a> {
     pub fn open(&mut self, instructions: String, tools: &Toolbox) {
         let tools =
             tools.iter().map(|(name, it)| (name.as_str(), it.description(), &it.parameters().json));
-        self.transcripts.push(Transcript::new(instructions, tools));
+        self.transcripts.push(Transcript::new(instructions, tools, self.agent.temperature));
     }
 
     /// Notes an outcome that the journal already holds, so that passing it on stores no copy.

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::tool::{Invocation, Performed};
 use super::{
-    Answer, Budget, Called, Done, Event, History, Outcome, Question, Stop, Stream, Tool, Toolbox,
+    Answer, Budget, Called, Done, Event, History, Log, Outcome, Question, Stop, Stream, Tool,
+    Toolbox,
 };
 use crate::amounts::{Amounts, Measure};
 use crate::error::suggest;
@@ -21,6 +22,7 @@ use crate::workspace::{Layer, Stage};
 pub struct Books {
     pub budget: Budget,
     pub history: History,
+    pub log: Log,
 }
 
 /// The door as one context sees it.
@@ -103,7 +105,10 @@ impl Door<'_> {
         }
         let terms = self.gates.tools.terms(&name);
         let mut reservation = None;
-        if let Some(Books { budget, .. }) = self.books {
+        // A reservation held while an agent works would keep that agent waiting for it.
+        if let Some(Books { budget, .. }) = self.books
+            && !self.tools.get(&name).is_some_and(|it| it.is_agent())
+        {
             let price = (terms.price() > 0.0).then_some((Measure::Usd, terms.price()));
             let cost = [Amounts::of(price.into_iter().chain([(Measure::Calls, 1.0)]))];
             reservation = Some(Box::pin(budget.reserve(self.agent, &cost, 1)).await?.1);
@@ -143,9 +148,14 @@ impl Door<'_> {
         if let Some(reservation) = &mut reservation {
             reservation.spent = called.spent();
         }
-        self.stream.append(&Event::Called(called.clone()))?;
-        self.history().inspect(|history| history.note(&self.stream.name, &called));
+        self.record(&Event::Called(called.clone()))?;
         Ok(called)
+    }
+
+    fn record(&self, event: &Event) -> anyhow::Result<()> {
+        self.stream.append(event)?;
+        self.history().inspect(|history| history.note(&self.stream.name, event));
+        Ok(())
     }
 
     fn history(&self) -> Option<&History> {
@@ -243,14 +253,21 @@ impl Door<'_> {
             None if terms.is_vouched_for() => Leave::Sending,
             _ => Leave::Reading,
         };
-        let (since, in_run) = (self.stream.began, self.books.is_some());
-        let call = Invocation { arguments, stage, since, answers, in_run, leave, marked };
-        if in_run && tool.may_send(&call)? {
-            self.stream.append(&Event::Sending { effect })?;
+        let Self { stream, agent, books, .. } = *self;
+        let call =
+            Invocation { arguments, stage, stream, effect, agent, books, answers, leave, marked };
+        if books.is_some() && !terms.is_idempotent() && tool.may_send(&call)? {
+            self.record(&Event::Sending {
+                effect,
+                tool: name.into(),
+                arguments: arguments.clone(),
+            })?;
         }
         match tool.perform(&call).await? {
             Performed::Done(done) => Ok(Ok(done)),
+            Performed::Stopped(stop) => Err(stop),
             Performed::Needs(question) => {
+                self.history().inspect(|history| history.settle(&stream.name, effect));
                 self.stream.ask(effect, question)?;
                 Ok(
                     Err("The call was refused, even with the approval that it had asked for."

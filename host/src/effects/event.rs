@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Answer, Done, Pending, Question};
+use super::{Answer, Done, Entry, Pending, Question};
 use crate::amounts::{Amounts, Measure};
 use crate::gates::Decision;
 use crate::model::{Said, Turn};
@@ -37,6 +37,23 @@ pub enum Event {
     /// A call that may change something outside is about to be made.
     Sending {
         effect: u32,
+        tool: String,
+        arguments: Value,
+    },
+    /// A call added to the run's log of messages and blackboard values.
+    Posted {
+        effect: u32,
+        entry: Entry,
+    },
+    /// A try ended so, and another follows.
+    Tried(StepOutcome),
+    /// A try with a time limit began to wait, having worked this long.
+    Paused {
+        after_ms: u64,
+    },
+    /// A person should look at the run's result.
+    Flagged {
+        reason: String,
     },
     Called(Arc<Called>),
     Asked {
@@ -143,15 +160,25 @@ impl Called {
 pub struct StepOutcome {
     pub output: Value,
     pub error: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+}
+
+/// The failures that a workflow can tell from the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Timeout,
+    NeedInfo,
 }
 
 impl StepOutcome {
     pub(crate) fn done(output: Value) -> Self {
-        Self { output, error: None }
+        Self { output, ..Self::default() }
     }
 
     pub(crate) fn failed(error: impl Into<String>) -> Self {
-        Self { output: Value::Null, error: Some(error.into()) }
+        Self { error: Some(error.into()), ..Self::default() }
     }
 }
 
@@ -222,7 +249,8 @@ impl Event {
     pub(crate) fn effect(&self) -> Option<u32> {
         match self {
             Self::Replied(Replied { effect, .. })
-            | Self::Sending { effect }
+            | Self::Sending { effect, .. }
+            | Self::Posted { effect, .. }
             | Self::Asked { effect, .. }
             | Self::Answered { effect, .. } => Some(*effect),
             Self::Called(called) => Some(called.effect),

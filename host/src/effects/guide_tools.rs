@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::component::ComponentTool;
 use super::guides::{Guides, describe};
@@ -73,16 +73,7 @@ pub fn toolbox(guides: &Arc<Guides>, around: &Arc<Surroundings>) -> Toolbox {
         ),
     ];
     let entry = |(name, kind, description, parameters): (&str, _, _, Vec<(&str, Value)>)| {
-        let required: Vec<_> = parameters
-            .iter()
-            .filter(|(_, it)| it["type"].is_string())
-            .map(|(name, _)| *name)
-            .collect();
-        let properties: Map<_, _> =
-            parameters.iter().map(|(name, it)| (name.to_string(), it.clone())).collect();
-        let schema = Schema::new(
-            json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false }),
-        );
+        let schema = super::parameters(parameters.into_iter().collect());
         (
             name.into(),
             Arc::new(GuideTool {
@@ -159,7 +150,7 @@ impl Tool for GuideTool {
     }
 
     async fn perform(&self, call: &Invocation<'_>) -> Result<Performed> {
-        let text = |key: &str| call.arguments[key].as_str().unwrap_or_default();
+        let text = |name| call.text(name);
         let result = match self.kind {
             Kind::Search => Some(describe(self.guides.search(text("query")).into_iter()))
                 .filter(|it| !it.is_empty())

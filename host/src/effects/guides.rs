@@ -37,6 +37,10 @@ impl Guides {
         self.all().filter(|(_, guide)| !guide.user_only)
     }
 
+    pub fn phases(&self) -> impl Iterator<Item = &str> + Clone {
+        self.skills.values().filter(|it| it.description.is_phase).map(|it| it.name.as_str())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.all().next().is_none()
     }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use url::{Position, Url};
 
-use super::{Answer, Called, Event, Record};
+use super::{Answer, Called, Event, Question, Record};
 use crate::text::plain;
 use crate::validation::Schema;
 
@@ -24,38 +24,69 @@ struct Past {
     /// What the user or the outside has said. Repeating it gives nothing away.
     public: Vec<String>,
     results: Vec<Arc<Called>>,
-    /// With the streams that made them.
-    sent: Vec<(String, Arc<Called>)>,
+    sent: Vec<Sending>,
+}
+
+/// A call that has had an effect outside, or may have.
+struct Sending {
+    stream: String,
+    effect: u32,
+    tool: String,
+    arguments: Value,
+    /// `None` while it is under way, and for good if it was cut off.
+    ok: Option<bool>,
 }
 
 impl History {
     pub fn new(public: Vec<String>, marked: bool, keeps_results: bool, past: &[Record]) -> Self {
         let history =
             Self { keeps_results, past: Past { marked, public, ..Past::default() }.into() };
-        for Record { stream, event, .. } in past {
-            match event {
-                Event::Called(called) => history.note(stream, called),
-                Event::Answered { answer: Answer::Text(text), .. } => {
-                    history.past.lock().public.push(text.clone())
-                }
-                _ => {}
-            }
-        }
+        past.iter().for_each(|record| history.note(&record.stream, &record.event));
         history
     }
 
-    pub(super) fn note(&self, stream: &str, called: &Arc<Called>) {
-        let mut past = self.past.lock();
-        if called.done.took_in {
-            past.marked = true;
-            past.public.push(plain(&called.done.outcome.value).into());
+    pub(super) fn note(&self, stream: &str, event: &Event) {
+        let sending = |effect, tool: &String, arguments: &Value, ok| Sending {
+            stream: stream.into(),
+            effect,
+            tool: tool.clone(),
+            arguments: arguments.clone(),
+            ok,
+        };
+        match event {
+            Event::Answered { answer: Answer::Text(text), .. } => {
+                self.past.lock().public.push(text.clone())
+            }
+            Event::Sending { effect, tool, arguments } => {
+                self.past.lock().sent.push(sending(*effect, tool, arguments, None))
+            }
+            Event::Asked { effect, question: Question::Call { .. } } => {
+                self.settle(stream, *effect)
+            }
+            Event::Called(called) => {
+                let Called { effect, tool, arguments, done, .. } = &**called;
+                self.settle(stream, *effect);
+                let mut past = self.past.lock();
+                if done.took_in {
+                    past.marked = true;
+                    past.public.push(plain(&done.outcome.value).into());
+                }
+                past.sent.extend(
+                    done.sent.then(|| sending(*effect, tool, arguments, Some(done.outcome.ok))),
+                );
+                past.results
+                    .extend((self.keeps_results && done.outcome.ok).then(|| called.clone()));
+            }
+            _ => {}
         }
-        if called.done.sent {
-            past.sent.push((stream.into(), called.clone()));
-        }
-        if self.keeps_results && called.done.outcome.ok {
-            past.results.push(called.clone());
-        }
+    }
+
+    /// The call's outcome is now known, or it turned out to have sent nothing.
+    pub(super) fn settle(&self, stream: &str, effect: u32) {
+        self.past
+            .lock()
+            .sent
+            .retain(|it| it.ok.is_some() || it.effect != effect || it.stream != stream);
     }
 
     pub fn is_marked(&self) -> bool {
@@ -88,15 +119,15 @@ impl History {
 
     /// Whether another context has already made this call, with an effect outside.
     pub(super) fn has_sent(&self, stream: &str, tool: &str, arguments: &Value) -> bool {
-        let is_this = |(by, it): &(String, Arc<Called>)| {
-            by != stream && it.tool == tool && it.arguments == *arguments
-        };
+        let is_this =
+            |it: &Sending| it.stream != stream && it.tool == tool && it.arguments == *arguments;
         self.past.lock().sent.iter().any(is_this)
     }
 
     /// The calls that had an effect outside, which no discarded attempt takes back.
     pub fn sent(&self) -> Value {
-        let describe = |(_, it): &(_, Arc<Called>)| json!({ "tool": it.tool, "arguments": it.arguments, "ok": it.done.outcome.ok });
+        let describe =
+            |it: &Sending| json!({ "tool": it.tool, "arguments": it.arguments, "ok": it.ok });
         self.past.lock().sent.iter().map(describe).collect()
     }
 

@@ -1,5 +1,7 @@
 //! The tools that the host itself provides.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::{Value, json};
@@ -13,11 +15,43 @@ pub const ASK_USER: &str = "ask_user";
 
 type Check = Box<dyn Fn(&Value) -> Result<(), String> + Send + Sync>;
 
+/// The field that every artifact may have, for the exit that every agent has.
+const NEED_INFO: &str = "need_info";
+
 /// Checks a candidate for a step's artifact.
 pub struct Submit {
-    pub schema: Schema,
+    schema: Schema,
+    offered: Schema,
     /// For what a schema cannot say.
-    pub further: Option<Check>,
+    further: Option<Check>,
+}
+
+impl Submit {
+    pub fn new(schema: Value, further: Option<Check>) -> Self {
+        let mut offered = schema.clone();
+        let statuses = schema["properties"]["status"]["enum"].as_array();
+        if !statuses.is_some_and(|it| it.contains(&"need-info".into())) {
+            offered["properties"][NEED_INFO] = json!({
+                "type": ["string", "null"],
+                "description": "Leave out, unless you cannot go on without an answer. Then this is the question, and the rest is ignored.",
+            });
+        }
+        Self { schema: Schema::new(schema), offered: Schema::new(offered), further }
+    }
+
+    /// `artifact` as a finished result, or what is wrong with it.
+    pub fn accept(&self, mut artifact: Value) -> Result<Value, String> {
+        artifact.as_object_mut().map(|fields| fields.shift_remove(NEED_INFO));
+        self.schema.check(&artifact)?;
+        self.further.as_ref().map_or(Ok(()), |check| check(&artifact)).map(|()| artifact)
+    }
+}
+
+/// What an agent asks in place of finishing.
+pub fn question_in(artifact: &Value) -> Option<&str> {
+    let keys = [NEED_INFO, "question", "summary"];
+    let keys = if artifact["status"] == "need-info" { &keys[..] } else { &keys[..1] };
+    keys.iter().filter_map(|key| artifact[key].as_str()).find(|it| !it.trim().is_empty())
 }
 
 #[async_trait]
@@ -27,12 +61,11 @@ impl Tool for Submit {
     }
 
     fn parameters(&self) -> &Schema {
-        &self.schema
+        &self.offered
     }
 
     fn check(&self, artifact: &Value) -> Result<(), String> {
-        self.schema.check(artifact)?;
-        self.further.as_ref().map_or(Ok(()), |check| check(artifact))
+        question_in(artifact).map_or_else(|| self.accept(artifact.clone()).map(drop), |_| Ok(()))
     }
 
     async fn perform(&self, _: &Invocation<'_>) -> Result<Performed> {
@@ -49,12 +82,7 @@ impl Default for AskUser {
             "minLength": 1,
             "description": "One specific question, with the context and the options that it takes to answer it.",
         });
-        Self(Schema::new(json!({
-            "type": "object",
-            "properties": { "question": question },
-            "required": ["question"],
-            "additionalProperties": false,
-        })))
+        Self(parameters(json!({ "question": question })))
     }
 }
 
@@ -76,5 +104,47 @@ impl Tool for AskUser {
                 Performed::Needs(Question::Question { question })
             }
         })
+    }
+}
+
+/// The schema of an object with just these properties. One that may be null may be left out.
+pub fn parameters(properties: Value) -> Schema {
+    let fields = properties.as_object().into_iter().flatten();
+    let required: Vec<_> =
+        fields.filter(|(_, it)| !it["type"].is_array()).map(|(name, _)| name).collect();
+    Schema::new(
+        json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false }),
+    )
+}
+
+/// A tool that is a function of the host. The inner error is for the model.
+pub struct HostTool<F> {
+    description: String,
+    schema: Schema,
+    act: F,
+}
+
+impl<F> HostTool<F>
+where
+    F: Fn(&Invocation) -> Result<Result<Value, String>> + Send + Sync + 'static,
+{
+    #[expect(clippy::new_ret_no_self, reason = "a toolbox is its only use")]
+    pub fn new(description: &str, schema: Schema, act: F) -> Arc<dyn Tool> {
+        Arc::new(Self { description: description.into(), schema, act })
+    }
+}
+
+#[async_trait]
+impl<F: Fn(&Invocation) -> Result<Result<Value, String>> + Send + Sync> Tool for HostTool<F> {
+    fn description(&self) -> &str {
+        &self.description
+    }
+
+    fn parameters(&self) -> &Schema {
+        &self.schema
+    }
+
+    async fn perform(&self, call: &Invocation<'_>) -> Result<Performed> {
+        Ok((self.act)(call)?.map_or_else(Outcome::failure, Outcome::success).into())
     }
 }

@@ -13,6 +13,7 @@ mod guides;
 mod history;
 mod host_tools;
 mod journal;
+mod log;
 mod loops;
 mod question;
 mod remote;
@@ -24,15 +25,16 @@ pub use catalog::{Catalog, Pins, belongs_to};
 pub use commands::{CHECK, Commands};
 pub use component::toolbox;
 pub use door::{Books, Door};
-pub use event::{Called, Event, Move, Next, Replied, Sent, Status, StepOutcome, Stopped};
+pub use event::{Called, Cause, Event, Move, Next, Replied, Sent, Status, StepOutcome, Stopped};
 pub use guide_tools::ACTIVATE;
 pub use guides::Guides;
 pub use history::History;
-pub use host_tools::{ASK_USER, AskUser, SUBMIT, Submit};
+pub use host_tools::{ASK_USER, AskUser, HostTool, SUBMIT, Submit, parameters, question_in};
 pub use journal::{Journal, Notice, Observer, Record, Stream};
+pub use log::{Entries, Entry, Log};
 pub use question::{Answer, Outlook, Pending, Question};
 pub use remote::{pin_tools, server};
-pub use tool::{Done, Outcome, Tool, Toolbox};
+pub use tool::{Done, Invocation, Outcome, Performed, Tool, Toolbox};
 
 /// Why work stopped short of an outcome. The journal holds all that is needed to go on.
 pub enum Stop {

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use anyhow::Result;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Answer, Question};
+use super::{Answer, Books, Log, Question, Stop, Stream};
 use crate::gates::Tier;
 use crate::sandbox::{HostRule, Leave};
 use crate::text::{excerpt, plain};
@@ -51,6 +50,11 @@ pub trait Tool: Send + Sync {
         false
     }
 
+    /// It only sets an agent to work, whose own calls are what the budget counts.
+    fn is_agent(&self) -> bool {
+        false
+    }
+
     /// Whether this call could change something outside, and so must happen at most once.
     fn may_send(&self, _: &Invocation) -> Result<bool> {
         Ok(false)
@@ -63,21 +67,41 @@ pub trait Tool: Send + Sync {
 pub struct Invocation<'a> {
     pub arguments: &'a Value,
     pub stage: &'a Stage,
-    /// When the work that this call belongs to began.
-    pub since: SystemTime,
+    /// The context that makes it.
+    pub stream: &'a Stream,
+    pub effect: u32,
+    /// Empty when no agent makes it.
+    pub agent: &'a str,
     /// What people have said about this very call.
     pub answers: Vec<(&'a Question, &'a Answer)>,
-    /// Only in a run can a call ask for a host that it has not been granted.
-    pub in_run: bool,
+    /// `None` outside a run.
+    pub books: Option<&'a Books>,
     pub leave: Leave,
     /// The run has taken in outside content, which may be steering this call.
     pub marked: bool,
+}
+
+impl Invocation<'_> {
+    /// An argument that is text, or "" if it was left out.
+    pub fn text(&self, name: &str) -> &str {
+        self.arguments[name].as_str().unwrap_or_default()
+    }
+
+    pub fn author(&self) -> &str {
+        if self.agent.is_empty() { &self.stream.name } else { self.agent }
+    }
+
+    pub fn log(&self) -> &Log {
+        &self.books.expect("only a run has tools that use the log").log
+    }
 }
 
 pub enum Performed {
     Done(Done),
     /// Nothing has happened. Once this is answered, the call is made afresh.
     Needs(Question),
+    /// Work within the call has stopped, and goes on when the call is made again.
+    Stopped(Stop),
 }
 
 /// All that a call did.

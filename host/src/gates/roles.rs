@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -16,7 +17,7 @@ pub type Roles = BTreeMap<String, Role>;
 /// The `[principals.NAME]` tables.
 pub type Principals = BTreeMap<String, Member>;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Role {
     tools: Vec<String>,
     /// For rules to read.
@@ -24,7 +25,7 @@ pub struct Role {
     facts: Map<String, Value>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Member {
     role: String,
     #[serde(flatten)]
@@ -57,10 +58,13 @@ impl Principal {
         }
     }
 
-    /// An agent can always hand in its result, and the user's check always runs.
+    /// An agent can always hand in its result and work with others, whose own calls are judged in
+    /// turn. The user's check always runs.
     pub fn may_use(&self, tool: &str) -> bool {
         self.standing.as_ref().is_none_or(|(_, role)| {
-            ["submit", "command_check"].contains(&tool) || selects(&role.tools, tool)
+            ["submit", "command_check"].contains(&tool)
+                || ["agent_", "board_", "message_"].iter().any(|it| tool.starts_with(it))
+                || selects(&role.tools, tool)
         })
     }
 

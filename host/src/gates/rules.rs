@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -15,14 +16,14 @@ const VARIABLES: [&str; 8] =
     ["principal", "role", "agent", "tool", "tier", "arguments", "totals", "results"];
 
 /// The `[rules.NAME]` tables.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Rules(BTreeMap<String, Checked>);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Rule")]
 struct Checked(Rule);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
     tools: Vec<String>,
@@ -36,7 +37,7 @@ pub struct Rule {
     pub warn_only: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Consequence {
@@ -54,7 +55,7 @@ impl Rules {
     /// Whether any of them looks at earlier results.
     pub(crate) fn read_results(&self) -> bool {
         let mut conditions = self.0.values().filter_map(|Checked(rule)| rule.when.as_ref());
-        conditions.any(|when| when.free_variables().any(|name| name == "results"))
+        conditions.any(|when| when.variables().any(|name| name == "results"))
     }
 
     /// The rules that are about none of `tools`, and so are probably misspelt.
@@ -86,7 +87,7 @@ impl TryFrom<Rule> for Checked {
 
 fn condition<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Expression>, D::Error> {
     let when = Option::<Expression>::deserialize(source)?;
-    let mut used = when.iter().flat_map(Expression::free_variables);
+    let mut used = when.iter().flat_map(Expression::variables);
     if let Some(name) = used.find(|name| !VARIABLES.contains(name)) {
         let (nearest, all) = (suggest(name, VARIABLES), VARIABLES.join(", "));
         return Err(D::Error::custom(format!("there is no `{name}`.{nearest} A rule has {all}")));

@@ -1,5 +1,6 @@
 //! Model providers. Nothing outside this module knows of genai.
 
+mod clients;
 mod price;
 mod provider;
 mod transcript;
@@ -13,15 +14,12 @@ use anyhow::{Result, anyhow};
 use futures::StreamExt;
 use genai::chat::{ChatOptions, ChatStreamEvent, StreamEnd};
 
+pub use clients::Clients;
 pub use price::{Price, Prices};
 pub use provider::{Endpoint, ModelChoice};
 pub use transcript::{Part, Said, Transcript, Turn, Usage};
 use trouble::Trouble;
 pub use upstream::{Upstream, UpstreamSettings};
-
-/// A model may think for minutes before its first word.
-const SILENCE: Duration = Duration::from_secs(600);
-const CONNECTING: Duration = Duration::from_secs(15);
 
 pub struct Model {
     endpoint: Endpoint,
@@ -31,20 +29,14 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn connect(endpoint: Endpoint, upstream: Arc<Upstream>, prices: &Prices) -> Result<Self> {
-        // A redirect would carry the key along to wherever it points.
-        let mut http = reqwest::Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECTING)
-            .read_timeout(SILENCE);
-        if crate::sandbox::is_loopback(&endpoint.url) {
-            http = http.no_proxy();
-            if endpoint.url.scheme() == "http" {
-                // Loading the system's certificates takes longer than a local request.
-                http = http.tls_certs_only([]);
-            }
-        }
-        let client = genai::Client::builder().with_reqwest(http.build()?).build()?;
+    pub fn connect(
+        endpoint: Endpoint,
+        clients: &Clients,
+        upstream: Arc<Upstream>,
+        prices: &Prices,
+    ) -> Result<Self> {
+        let client =
+            genai::Client::builder().with_reqwest(clients.for_url(&endpoint.url)?).build()?;
         Ok(Self { client, price: Price::find(&endpoint.to_string(), prices), endpoint, upstream })
     }
 

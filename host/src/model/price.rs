@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Usage;
@@ -11,7 +12,7 @@ use crate::amounts::Amount;
 pub type Prices = BTreeMap<String, Price>;
 
 /// US dollars for a million tokens. Cached tokens with no price of their own cost as input.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
     input: Amount,
@@ -22,7 +23,7 @@ pub struct Price {
 }
 
 /// For requests with more than `above` tokens of input. Cache prices rise with the input's.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Long {
     above: u64,

@@ -153,7 +153,7 @@ impl Endpoint {
     }
 
     pub(super) fn options(&self, transcript: &Transcript) -> ChatOptions {
-        let options = ChatOptions::default()
+        let options = ChatOptions { temperature: transcript.temperature, ..ChatOptions::default() }
             .with_capture_usage(true)
             .with_capture_content(true)
             .with_capture_tool_calls(true)

@@ -170,6 +170,7 @@ pub struct Transcript {
     tools: Vec<Tool>,
     messages: Vec<ChatMessage>,
     pub(super) cache_key: String,
+    pub(super) temperature: Option<f64>,
     most_tokens: u64,
 }
 
@@ -178,6 +179,7 @@ impl Transcript {
     pub fn new<'a>(
         instructions: String,
         tools: impl Iterator<Item = (&'a str, &'a str, &'a Value)>,
+        temperature: Option<f64>,
     ) -> Self {
         let tool = |(name, about, schema): (&str, &str, &Value)| {
             let tool = Tool::new(name).with_schema(schema.clone());
@@ -186,7 +188,7 @@ impl Transcript {
         let cache_key = Digest::of(instructions.as_bytes()).hex()[..16].into();
         let tools: Vec<_> = tools.map(tool).collect();
         let most_tokens = most_tokens(&(&instructions, &tools));
-        Self { instructions, tools, messages: Vec::new(), cache_key, most_tokens }
+        Self { instructions, tools, messages: Vec::new(), cache_key, most_tokens, temperature }
     }
 
     /// What the provider has counted, and a high guess for what has been added since.

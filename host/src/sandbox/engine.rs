@@ -5,7 +5,7 @@ use rustix::process::{Resource, getrlimit};
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
 pub const TOOL_SLOTS: u32 = 64;
-pub const PHASE_SLOTS: u32 = 256;
+pub const PHASE_SLOTS: u32 = 1024;
 
 // What one component may hold. The pool has this much for every slot, so it cannot run dry.
 pub const INSTANCES_EACH: u32 = 48;
@@ -16,7 +16,7 @@ pub const TABLE_ELEMENTS: usize = 200_000;
 /// With pagemap scan this resets as fast as far more, and an idle slot keeps no more than this.
 const KEEP_RESIDENT: usize = 2 << 20;
 /// Roughly the address space that the pool reserves.
-const POOL_ADDRESS_SPACE: u64 = 8 << 40;
+const POOL_ADDRESS_SPACE: u64 = 2 << 40;
 
 /// How long the process will be making calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -53,7 +53,7 @@ pub fn build(lifetime: Lifetime) -> Result<Engine> {
 }
 
 fn pool() -> PoolingAllocationConfig {
-    let slots = TOOL_SLOTS + PHASE_SLOTS;
+    let slots = TOOL_SLOTS;
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(slots)
         .total_stacks(slots)

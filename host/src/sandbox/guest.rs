@@ -76,7 +76,7 @@ pub struct Guest {
 
 impl Guest {
     pub fn store(
-        sandbox: &Sandbox,
+        (sandbox, program): (&Sandbox, &super::Program),
         mut wasi: WasiCtxBuilder,
         policy: &Arc<Policy>,
         permits: Vec<HostRule>,
@@ -106,7 +106,7 @@ impl Guest {
             table,
             refusals,
         };
-        let mut store = Store::new(&sandbox.engine, guest);
+        let mut store = Store::new(program.0.engine(), guest);
         store.limiter(|guest| &mut guest.memory);
         // Lifted values take more room than their JSON. The exact limit is checked afterwards.
         store

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wasmtime::ResourceLimiter;
 
@@ -10,7 +11,7 @@ use super::engine::{INSTANCES_EACH, MEMORIES_EACH, TABLE_ELEMENTS, TABLES_EACH};
 use crate::workspace::Quota;
 
 /// The `[limits]` table of the settings. Each applies to one call, phase or compilation.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     /// Wall time of a tool call, sleeping and waiting included.
@@ -89,7 +90,7 @@ pub fn mib(count: u32) -> usize {
 }
 
 /// A length of time that is positive, and at most a year.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
 pub struct Seconds(f64);
 

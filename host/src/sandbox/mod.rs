@@ -39,8 +39,9 @@ use guest::Guest;
 use ticker::Ticker;
 
 pub struct Sandbox {
-    engine: Engine,
-    linker: OnceLock<Linker<Guest>>,
+    tools: Runtime,
+    /// Phases live long and may wait for each other, so their instances come from no pool.
+    phases: Runtime,
     cache: Cache,
     blobs: Blobs,
     ticker: Ticker,
@@ -48,6 +49,11 @@ pub struct Sandbox {
     /// Separate queues, so that phases can never hold the slots that their tools need.
     tool_slots: Semaphore,
     phase_slots: Semaphore,
+}
+
+struct Runtime {
+    engine: Engine,
+    linker: OnceLock<Linker<Guest>>,
 }
 
 /// A component in native code, with its imports resolved.
@@ -83,30 +89,33 @@ pub struct ToolRun {
 impl Sandbox {
     /// `compiler` is a program that calls [`serve_compile_request`] as it starts.
     pub fn new(home: &Path, compiler: PathBuf, lifetime: Lifetime) -> Result<Self> {
-        let engine = engine::build(lifetime)?;
+        let runtime = |lifetime| {
+            anyhow::Ok(Runtime { engine: engine::build(lifetime)?, linker: OnceLock::new() })
+        };
+        let (tools, phases) = (runtime(lifetime)?, runtime(Lifetime::Brief)?);
         Ok(Self {
-            linker: OnceLock::new(),
-            cache: Cache::new(home.join("cache"), compiler, &engine),
+            cache: Cache::new(home.join("cache"), compiler, &tools.engine),
             blobs: Blobs::new(home),
-            ticker: Ticker::start(&engine),
+            ticker: Ticker::start([&tools.engine, &phases.engine]),
             clients: Arc::default(),
             tool_slots: Semaphore::new(engine::TOOL_SLOTS as usize),
             phase_slots: Semaphore::new(engine::PHASE_SLOTS as usize),
-            engine,
+            tools,
+            phases,
         })
     }
 
     /// Loads the component with this digest. `on_compile` is called if that will take a while.
     pub async fn load(
         &self,
-        digest: &Digest,
+        (digest, is_phase): (&Digest, bool),
         limits: &Limits,
         on_compile: impl FnOnce(),
     ) -> Result<Program> {
         let source = self.blobs.path(digest);
-        let component =
-            self.cache.component(&self.engine, digest, &source, limits, on_compile).await?;
-        let linker = self.linker.get_or_init(|| guest::linker(&self.engine).expect("WASI links"));
+        let Runtime { engine, linker } = if is_phase { &self.phases } else { &self.tools };
+        let component = self.cache.component(engine, digest, &source, limits, on_compile).await?;
+        let linker = linker.get_or_init(|| guest::linker(engine).expect("WASI links"));
         Ok(Program(linker.instantiate_pre(&component)?))
     }
 
@@ -115,7 +124,7 @@ impl Sandbox {
         let _slot = self.tool_slots.acquire().await;
         let _ticking = self.ticker.keep_ticking();
         let (wasi, files) = (WasiCtxBuilder::new(), (call.stage, call.since));
-        let mut store = Guest::store(self, wasi, call.policy, call.permits, files);
+        let mut store = Guest::store((self, call.program), wasi, call.policy, call.permits, files);
         let running = async {
             let instance = call.program.0.instantiate_async(&mut store).await?;
             let function =

@@ -75,8 +75,10 @@ impl Sandbox {
         brief: Brief,
         limits: &'a Limits,
         (seed, now): ([u8; 32], SystemTime),
+        is_called: bool,
     ) -> Phase<'a> {
-        let slot = self.phase_slots.acquire().await.expect("never closed");
+        // Callers could hold every slot, so a phase that is called shares its caller's.
+        let slot = self.phase_slots.acquire_many((!is_called).into()).await.expect("never closed");
         let frozen = FrozenClock(now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default());
         let mut wasi = WasiCtxBuilder::new();
         wasi.wall_clock(frozen)
@@ -85,7 +87,8 @@ impl Sandbox {
             .insecure_random(ChaCha20Rng::from_seed(seed.map(|byte| !byte)))
             .insecure_random_seed(u128::from_le_bytes(*seed.first_chunk().expect("32 bytes")));
         let policy = Arc::new(Policy { limits: limits.clone(), ..Policy::default() });
-        let mut store = Guest::store(self, wasi, &policy, Vec::new(), (Stage::default(), now));
+        let mut store =
+            Guest::store((self, program), wasi, &policy, Vec::new(), (Stage::default(), now));
         let (sender, requests) = mpsc::channel(1);
         store.data_mut().port = Some(Port { requests: sender, conversations: 0, bytes_sent: 0 });
 

@@ -26,10 +26,10 @@ struct State {
 pub struct Ticking<'a>(&'a State);
 
 impl Ticker {
-    pub fn start(engine: &Engine) -> Self {
+    pub fn start(engines: [&Engine; 2]) -> Self {
         let state = Arc::<State>::default();
-        let (shared, engine) = (state.clone(), engine.weak());
-        Self { state, thread: thread::spawn(move || tick(&shared, &engine)).thread().clone() }
+        let (shared, engines) = (state.clone(), engines.map(Engine::weak));
+        Self { state, thread: thread::spawn(move || tick(&shared, &engines)).thread().clone() }
     }
 
     /// Keeps the clock going until the result is dropped.
@@ -42,11 +42,11 @@ impl Ticker {
     }
 }
 
-fn tick(state: &State, engine: &EngineWeak) {
+fn tick(state: &State, engines: &[EngineWeak]) {
     let mut idle = 0;
     while !state.stopped.load(SeqCst) {
         thread::sleep(TICK);
-        engine.upgrade().inspect(Engine::increment_epoch);
+        engines.iter().filter_map(EngineWeak::upgrade).for_each(|it| it.increment_epoch());
         let busy = state.used.swap(false, SeqCst) || state.guests.load(SeqCst) > 0;
         idle = if busy { 0 } else { idle + 1 };
         if idle > IDLE_TICKS {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Requests;
@@ -11,7 +12,7 @@ use crate::store::Digest;
 use crate::workspace::Globs;
 
 /// Capabilities, as stored by `skill grant` or declared in a `[skills.NAME]` table.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Grant {
     /// In a declared grant: the only version that it holds for.

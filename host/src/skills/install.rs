@@ -17,7 +17,7 @@ use crate::sandbox::Limits;
 /// The longest tool name that every provider accepts.
 const TOOL_NAME_BYTES: usize = 64;
 /// With a function's name, these would spell one of the host's own tools.
-const RESERVED: [&str; 3] = ["ask", "command", "skill"];
+const RESERVED: [&str; 7] = ["ask", "board", "command", "memory", "message", "result", "skill"];
 /// The skill that runs other skills' Python scripts.
 pub const PYTHON: &str = "python";
 

@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::docs::visible;
 use super::grant::check_variable;
+use crate::document::Document;
 use crate::sandbox::HostRule;
 use crate::workspace::Globs;
 
 /// A skill's `skill.toml`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
     /// The first part of its tools' names.
@@ -30,7 +32,7 @@ pub struct Manifest {
 }
 
 /// The capabilities that a skill asks for.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Requests {
     /// Workspace files to read.
@@ -49,7 +51,7 @@ pub struct Requests {
     pub state: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ToolNotes {
     /// It changes no file and sends nothing. The host holds it to that.
@@ -74,7 +76,8 @@ impl Requests {
 
 impl Manifest {
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
-        let mut manifest: Self = toml::from_str(text).map_err(|error| error.to_string())?;
+        let document = Document { name: "the manifest".into(), text: text.into() };
+        let mut manifest: Self = document.parse().map_err(|error| error.to_string())?;
         check_name(&manifest.name)?;
         let Requests { secrets, config, .. } = &manifest.requests;
         secrets.iter().chain(config).try_for_each(|name| check_variable(name))?;

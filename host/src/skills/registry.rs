@@ -157,7 +157,9 @@ impl Registry {
         limits: &Limits,
     ) -> Result<&'s Program> {
         let load = || {
-            Box::pin(self.sandbox.load(&skill.digest, limits, || (self.on_compile)(&skill.name)))
+            Box::pin(self.sandbox.load((&skill.digest, skill.description.is_phase), limits, || {
+                (self.on_compile)(&skill.name)
+            }))
         };
         let loaded = skill.program.get_or_try_init(load).await;
         loaded.with_context(|| format!("cannot load the skill `{}`", skill.name))

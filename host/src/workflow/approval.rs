@@ -1,16 +1,18 @@
 //! Putting an artifact, or a question, to a person.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use anyhow::anyhow;
 use serde_json::{Value, json};
 
+use super::action::{Action, AgentStep, ApprovalStep, Work};
 use super::contract::contract;
-use super::definition::{Action, AgentStep, ApprovalStep};
+use super::definition::Step;
 use super::scope::Scope;
 use super::steps::Given;
 use crate::amounts::Measure;
-use crate::effects::{Answer, Outlook, Question, StepOutcome, Stop, Stream, Tool};
+use crate::effects::{Answer, Outlook, Question, StepOutcome, Stop, Stream, Submit, Tool};
 use crate::gates::{Tier, Verdict};
 use crate::text::plain;
 
@@ -25,14 +27,9 @@ pub fn approval(
     stream: &Stream,
 ) -> Result<StepOutcome, Stop> {
     let Some(of) = &step.of else {
-        let question = Question::Question { question: plain(given.control("question")).into() };
-        return Ok(match stream.ask(0, question)? {
-            Answer::Text(answer) => StepOutcome::done(json!({ "answer": answer })),
-            Answer::Reject(reason) => {
-                StepOutcome::failed(format!("The user declined to answer: {reason}"))
-            }
-            Answer::Approve | Answer::Edit(_) => unreachable!("a question takes only words"),
-        });
+        let answer = super::tries::ask(stream, 0, &plain(given.control("question")))?;
+        return Ok(answer
+            .map_or_else(|declined| declined, |it| StepOutcome::done(json!({ "answer": it }))));
     };
     let original = scope
         .last_output(of)
@@ -41,8 +38,9 @@ pub fn approval(
         return Ok(StepOutcome::done(json!({ "approved": true })));
     }
     let outlook = serde_json::from_value(given.control("outlook").clone())?;
-    let subject = Subject { name: of, maker: maker(scope, of), outlook };
-    Ok(StepOutcome::done(match subject.put(scope, original, stream, 0)? {
+    let subject =
+        Subject { name: of, contract: &contract(scope, &scope.steps()[of].work, None), outlook };
+    Ok(StepOutcome::done(match subject.put(original, stream, 0)? {
         Err(reason) => json!({ "approved": false, "reason": reason }),
         Ok(artifact) if artifact == *original => json!({ "approved": true }),
         Ok(artifact) => json!({ "approved": true, "edited": artifact }),
@@ -53,22 +51,27 @@ pub fn approval(
 /// there to take it to one.
 pub fn review(
     scope: &Scope,
-    step: &AgentStep,
+    (work, agent): (&Work, &str),
+    contract: Arc<Submit>,
     outcome: StepOutcome,
     stream: &Stream,
 ) -> Result<StepOutcome, Stop> {
-    let approves_this = |it: &super::definition::Step| match &it.action {
-        Action::Approval(ApprovalStep { of: Some(of), .. }) => {
-            maker(scope, of).is_some_and(|maker| std::ptr::eq(maker, step))
-        }
-        _ => false,
+    if outcome.error.is_some() {
+        return Ok(outcome);
+    }
+    let outcome = StepOutcome::done(contract.accept(outcome.output).map_err(|why| anyhow!(why))?);
+    let approves_this = |step: &Step| {
+        matches!(
+        &step.work.action,
+        Action::Approval(ApprovalStep { of: Some(of), .. }) if std::ptr::eq(&scope.steps()[of].work, work)
+        )
     };
     if concern(&outcome.output).is_none() || scope.steps().values().any(approves_this) {
         return Ok(outcome);
     }
-    let name = format!("{} result", step.output);
-    let subject = Subject { name: &name, maker: Some(step), outlook: None };
-    Ok(match subject.put(scope, &outcome.output, stream, FIRST_REVIEW)? {
+    let name = format!("{} result", work.output.as_deref().unwrap_or(agent));
+    let subject = Subject { name: &name, contract: &contract, outlook: None };
+    Ok(match subject.put(&outcome.output, stream, FIRST_REVIEW)? {
         Ok(artifact) => StepOutcome::done(artifact),
         Err(reason) => StepOutcome::failed(format!("The user rejected the result: {reason}")),
     })
@@ -85,13 +88,9 @@ fn concern(artifact: &Value) -> Option<&'static str> {
     }
 }
 
-fn maker<'a>(scope: &'a Scope, step: &str) -> Option<&'a AgentStep> {
-    if let Action::Agent(step) = &scope.steps()[step].action { Some(step) } else { None }
-}
-
 struct Subject<'a> {
     name: &'a str,
-    maker: Option<&'a AgentStep>,
+    contract: &'a Submit,
     outlook: Option<Outlook>,
 }
 
@@ -99,7 +98,6 @@ impl Subject<'_> {
     /// The artifact as it was approved, or why it was rejected.
     fn put(
         &self,
-        scope: &Scope,
         original: &Value,
         stream: &Stream,
         first_effect: u32,
@@ -119,8 +117,7 @@ impl Subject<'_> {
                 Answer::Approve | Answer::Text(_) => {}
             }
             // An invalid edit is asked about again, as it stands, so that the work is not lost.
-            let check = |step| contract(&scope.run, &scope.file, step).check(&artifact).err();
-            problem = self.maker.and_then(check);
+            problem = self.contract.accept(artifact.clone()).err();
             if problem.is_none() {
                 break;
             }
@@ -132,19 +129,25 @@ impl Subject<'_> {
 /// What approving would lead to, if the artifact is a plan.
 pub fn outlook(scope: &Scope, step: &ApprovalStep) -> Option<Outlook> {
     let (run, of) = (&scope.run, step.of.as_deref()?);
-    let list = maker(scope, of)?.tasks.as_ref()?;
+    let Action::Agent(AgentStep { tasks: Some(list), .. }) = &scope.steps()[of].work.action else {
+        return None;
+    };
     let tasks = scope.last_output(of)?[&list.field].as_array()?;
     let mut tools = BTreeSet::new();
     for task in tasks {
         let agent = task["agent"].as_str().filter(|it| !it.is_empty()).unwrap_or(&list.agents[0]);
         let named = task["tools"].as_array().filter(|it| !it.is_empty());
-        let all = run.tools_of(&run.agent(&scope.file, agent)).into_keys();
+        let all = run.tools_of(&scope.file, &run.agent(&scope.file, agent)).into_keys();
         tools.extend(all.filter(|name| {
             named.is_none_or(|named| named.iter().any(|it| it == name))
                 || task["check"]["tool"] == **name
         }));
     }
-    tools.retain(|name| run.gates.presume(name, run.tools[name].tier()).verdict != Verdict::Deny);
+    let may_run =
+        |name, tool: &Arc<dyn Tool>| run.gates.presume(name, tool.tier()).verdict != Verdict::Deny;
+    tools.retain(|name| {
+        run.tools.get_key_value(name).is_some_and(|(name, tool)| may_run(name, tool))
+    });
     let risk = |name: &String| {
         let (tool, terms) = (&run.tools[name], run.gates.tools.terms(name));
         let sends: Vec<_> =

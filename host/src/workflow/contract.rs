@@ -1,23 +1,87 @@
-//! What a step's artifact must satisfy.
+//! What a hand-over must satisfy.
 
+use std::sync::LazyLock;
+
+use anyhow::Result;
 use indexmap::IndexMap;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::definition::{AgentStep, Workflow};
+use super::action::{Action, AgentStep, Work};
+use super::definition::{Assertion, Workflow};
 use super::graph;
-use super::run::Run;
+use super::scope::Scope;
 use crate::effects::{ASK_USER, Submit, Toolbox};
 use crate::error::suggest;
 use crate::validation::Schema;
+use crate::workspace::Stage;
 
-pub fn contract(run: &Run, file: &Workflow, step: &AgentStep) -> Submit {
-    let further = step.tasks.clone().map(|tasks| {
-        let tools_of = |agent: String| (run.tools_of(&run.agent(file, &agent)), agent);
-        let workers: IndexMap<_, _> =
-            tasks.agents.into_iter().map(tools_of).map(|(tools, agent)| (agent, tools)).collect();
+static SUMMARY: LazyLock<Value> = LazyLock::new(|| {
+    let summary = json!({ "type": "string", "description": "Your whole answer, or what you did and how you checked it." });
+    json!({ "type": "object", "required": ["summary"], "properties": { "summary": summary } })
+});
+
+/// `routed` is the agent that does the work, if that is not the step's usual one.
+pub fn output_schema<'a>(
+    file: &'a Workflow,
+    work: &Work,
+    routed: Option<&str>,
+) -> Option<&'a Value> {
+    let named = match (&work.output, &work.action) {
+        (Some(name), _) => name,
+        (None, Action::Agent(step)) => {
+            match &file.agents.get(routed.unwrap_or(&step.agent))?.output {
+                Some(name) => name,
+                None => return Some(&SUMMARY),
+            }
+        }
+        (None, _) => return None,
+    };
+    file.schemas.get(named)
+}
+
+pub fn contract(Scope { run, file, .. }: &Scope, work: &Work, routed: Option<&str>) -> Submit {
+    let tasks = if let Action::Agent(AgentStep { tasks, .. }) = &work.action {
+        tasks.clone()
+    } else {
+        None
+    };
+    let further = tasks.map(|tasks| {
+        let tools_of =
+            |agent: &String| (agent.clone(), run.tools_of(file, &run.agent(file, agent)));
+        let workers: IndexMap<_, _> = tasks.agents.iter().map(tools_of).collect();
         Box::new(move |artifact: &Value| check_tasks(&artifact[&tasks.field], &workers)) as Box<_>
     });
-    Submit { schema: Schema::new(file.schemas[&step.output].clone()), further }
+    Submit::new(output_schema(file, work, routed).cloned().unwrap_or(json!({})), further)
+}
+
+/// Why `value`, which is an `input` or an `output`, does not fit the file's schema of that name.
+pub fn misfit(file: &Workflow, what: &str, schema: &str, value: &Value) -> Option<String> {
+    let why = Schema::new(file.schemas[schema].clone()).check(value).err()?;
+    Some(format!("The {what} does not fit the schema `{schema}`: {why}"))
+}
+
+/// Why `output` is not good enough to count as done.
+pub fn unmet(
+    scope: &Scope,
+    (schema, assertions): (Option<&str>, &[Assertion]),
+    output: &Value,
+    stage: &Stage,
+) -> Result<Option<String>> {
+    if let Some(why) = schema.and_then(|it| misfit(&scope.file, "output", it, output)) {
+        return Ok(Some(why));
+    }
+    for Assertion { that, message } in assertions {
+        let lookup = |name: &str| match name {
+            "output" => Ok(Some(output.clone())),
+            _ => scope.lookup(name, stage),
+        };
+        if !that.holds(lookup)? {
+            return Ok(Some(
+                message.clone().unwrap_or_else(|| format!("The assertion `{that}` does not hold.")),
+            ));
+        }
+    }
+    Ok(None)
 }
 
 fn check_tasks(tasks: &Value, workers: &IndexMap<String, Toolbox>) -> Result<(), String> {
@@ -46,6 +110,8 @@ fn check_task(task: &Value, workers: &IndexMap<String, Toolbox>) -> Result<(), S
         tools.get(name).ok_or_else(|| format!("its worker has no tool `{name}`.{}", nearest()))
     };
     task["tools"].as_array().into_iter().flatten().try_for_each(|name| tool(name).map(drop))?;
+    // Its arguments may hold placeholders, so they are checked when it is called.
+    task.get("tool").map(tool).transpose()?;
     match &task["check"] {
         Value::Null => Ok(()),
         // Any answer at all would pass.

@@ -5,152 +5,139 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::action::Work;
 use crate::expression::Expression;
+use crate::sandbox::Seconds;
 use crate::settings::AgentSettings;
 
 pub const DONE: &str = "done";
 pub const FAILED: &str = "failed";
 
-/// What a step is given, by name, in the order that a model will read it.
-pub type Inputs = IndexMap<String, Expression>;
-
-#[derive(Serialize, Deserialize)]
+/// A Tackroom workflow.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Workflow {
+    /// What it is for.
     #[serde(default)]
     pub description: String,
     /// Its steps run the user's check, so the host need not do so again at the end.
     #[serde(default)]
     pub runs_check: bool,
+    /// The schema of its input.
+    pub accepts: Option<String>,
+    /// The schema of its output.
+    pub output: Option<String>,
+    /// What must hold for it to be done.
+    #[serde(default)]
+    pub assert: Vec<Assertion>,
+    /// The first step.
     pub start: String,
     pub steps: IndexMap<String, Step>,
     #[serde(default)]
-    pub agents: BTreeMap<String, AgentSettings>,
+    pub agents: BTreeMap<String, Agent>,
+    /// JSON Schemas, by name.
     #[serde(default)]
     pub schemas: BTreeMap<String, Value>,
+    /// The blackboard's keys, or patterns with `*`, each with the schema of its values.
+    #[serde(default)]
+    pub board: IndexMap<String, String>,
+    #[serde(default)]
+    pub team: Team,
     /// Workflows that share this file's agents and schemas.
     #[serde(default)]
-    pub workflows: BTreeMap<String, Part>,
-    /// Other files that its steps name. The loader fills this in, so that a run pins them too.
+    pub workflows: BTreeMap<String, Inner>,
+    // Other files that its steps name. The loader fills this in, so that a run pins them too.
     #[serde(default)]
+    #[schemars(skip)]
     pub imported: BTreeMap<String, Arc<Workflow>>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Part {
-    pub start: String,
-    pub steps: IndexMap<String, Step>,
+pub struct Inner {
+    accepts: Option<String>,
+    output: Option<String>,
+    #[serde(default)]
+    assert: Vec<Assertion>,
+    start: String,
+    steps: IndexMap<String, Step>,
 }
 
-#[derive(Serialize, Deserialize)]
+/// One of a file's workflows: the main one, or an inner one.
+#[derive(Clone, Copy)]
+pub struct Part<'a> {
+    pub accepts: Option<&'a str>,
+    pub output: Option<&'a str>,
+    pub assert: &'a [Assertion],
+    pub start: &'a str,
+    pub steps: &'a IndexMap<String, Step>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Agent {
+    /// What it is good at, for planners and callers.
+    #[serde(default)]
+    pub description: String,
+    /// The agents that it may call as tools.
+    #[serde(default)]
+    pub calls: Vec<String>,
+    /// The agents that it may send messages to.
+    #[serde(default)]
+    pub peers: Vec<String>,
+    /// The schema of a call to it. Default: a `task` in words.
+    pub accepts: Option<String>,
+    /// The schema of its artifact, unless a step names another. Default: a `summary`.
+    pub output: Option<String>,
+    /// The time limit of a call to it.
+    pub seconds: Option<Seconds>,
+    #[serde(flatten)]
+    pub settings: AgentSettings,
+}
+
+/// Limits on how agents work together.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Team {
+    /// How deeply calls to agents may nest.
+    pub depth: NonZeroUsize,
+    /// How many calls to agents one context may make.
+    pub fan_out: NonZeroUsize,
+    /// How many messages two peers may exchange in a run.
+    pub exchanges: NonZeroUsize,
+}
+
+impl Default for Team {
+    fn default() -> Self {
+        let [depth, fan_out, exchanges] =
+            [3, 8, 12].map(|it| NonZeroUsize::new(it).expect("not zero"));
+        Self { depth, fan_out, exchanges }
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Step {
-    #[serde(default = "once")]
-    pub max_visits: NonZeroU32,
+    /// One visit more fails the workflow. Every cycle needs a step that has this.
+    pub max_visits: Option<NonZeroU32>,
     /// The first that applies is taken.
     pub next: Vec<Transition>,
     #[serde(flatten)]
-    pub action: Action,
+    pub work: Work,
 }
 
-#[derive(Serialize, Deserialize, strum::IntoStaticStr)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Action {
-    Agent(AgentStep),
-    Tool(ToolStep),
-    Approval(ApprovalStep),
-    Parallel(ParallelStep),
-    Workflow(WorkflowStep),
-}
-
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct AgentStep {
-    pub agent: String,
-    /// Gives another agent's name, or null.
-    pub route: Option<Expression>,
-    /// Gives the names of the only tools to keep, or null.
-    pub narrow: Option<Expression>,
-    #[serde(default)]
-    pub input: Inputs,
-    /// The name of the artifact's schema.
-    pub output: String,
-    pub tasks: Option<TaskList>,
-    #[serde(default)]
-    pub writes: bool,
+pub struct Assertion {
+    pub that: Expression,
+    /// The error, if it does not hold.
+    pub message: Option<String>,
 }
 
-/// Says that a field of the artifact is a graph of tasks for these agents.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct TaskList {
-    pub field: String,
-    /// The first takes the tasks that name none.
-    pub agents: Vec<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ToolStep {
-    /// Called with `input` as its arguments.
-    pub tool: Option<String>,
-    #[serde(default)]
-    pub input: Inputs,
-    /// In place of those two: gives `{tool, arguments}`.
-    pub call: Option<Expression>,
-    #[serde(default)]
-    pub writes: bool,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ApprovalStep {
-    /// The step whose output a person approves, edits or rejects.
-    pub of: Option<String>,
-    /// In place of that: gives a question for a person to answer.
-    pub question: Option<Expression>,
-    /// When this holds, the output is approved without asking.
-    pub unless: Option<Expression>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ParallelStep {
-    #[serde(default)]
-    pub input: Inputs,
-    #[serde(default)]
-    pub branches: IndexMap<String, Branch>,
-    /// In place of named branches: gives a list, and `body` runs for each item.
-    pub each: Option<Expression>,
-    pub body: Option<Arc<Action>>,
-    #[serde(default = "four")]
-    pub at_once: NonZeroUsize,
-    /// When this holds for a branch's `output`, no further branch starts.
-    pub stop_when: Option<Expression>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Branch {
-    #[serde(default)]
-    pub depends_on: Vec<String>,
-    #[serde(flatten)]
-    pub action: Arc<Action>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct WorkflowStep {
-    /// One in this file, a built-in one, or a path from this file.
-    pub workflow: String,
-    #[serde(default)]
-    pub input: Inputs,
-}
-
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Transition {
     #[serde(default)]
@@ -165,32 +152,34 @@ pub struct Transition {
     /// Drops the file changes that this workflow has made.
     #[serde(default)]
     pub discard: bool,
+    /// Marks the run for review, with the reason.
+    #[serde(default)]
+    pub review: bool,
     /// Gives the name of a file, kept with the run, that the reason is added to.
     pub note: Option<Expression>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Ending {
     #[default]
     Success,
+    /// A timeout is a failure too.
     Failure,
     Either,
-}
-
-fn once() -> NonZeroU32 {
-    NonZeroU32::MIN
-}
-
-fn four() -> NonZeroUsize {
-    NonZeroUsize::new(4).expect("not zero")
+    Timeout,
+    NeedInfo,
 }
 
 impl Workflow {
-    /// The first step and all steps of one of this file's workflows, or with `None` the main one.
-    pub fn part(&self, name: Option<&str>) -> (&str, &IndexMap<String, Step>) {
-        let part = name.map(|name| &self.workflows[name]);
-        part.map_or((&self.start, &self.steps), |part| (&part.start, &part.steps))
+    /// With `None`, the main one.
+    pub fn part(&self, name: Option<&str>) -> Part<'_> {
+        let (accepts, output, assert, start, steps) = match name.map(|it| &self.workflows[it]) {
+            Some(it) => (&it.accepts, &it.output, &it.assert, &it.start, &it.steps),
+            None => (&self.accepts, &self.output, &self.assert, &self.start, &self.steps),
+        };
+        Part { accepts: accepts.as_deref(), output: output.as_deref(), assert, start, steps }
     }
 
     pub fn parts(&self) -> impl Iterator<Item = Option<&str>> {
@@ -202,40 +191,14 @@ impl Workflow {
         [self].into_iter().chain(self.imported.values().flat_map(|it| it.files())).collect()
     }
 
-    /// Every action in this file, those inside parallel steps included.
-    pub fn actions(&self) -> impl Iterator<Item = &Action> {
-        self.parts()
-            .flat_map(|name| self.part(name).1.values())
-            .flat_map(|step| step.action.with_inner())
+    /// All work in this file, that inside parallel steps included.
+    pub fn works(&self) -> impl Iterator<Item = &Work> {
+        self.parts().flat_map(|name| self.part(name).works())
     }
 }
 
-impl Action {
-    pub fn with_inner(&self) -> Vec<&Action> {
-        let Self::Parallel(ParallelStep { branches, body, .. }) = self else { return vec![self] };
-        let inner = branches.values().map(|branch| &branch.action).chain(body);
-        [self].into_iter().chain(inner.flat_map(|action| action.with_inner())).collect()
-    }
-
-    pub fn input(&self) -> Option<&Inputs> {
-        match self {
-            Self::Agent(AgentStep { input, .. })
-            | Self::Tool(ToolStep { input, .. })
-            | Self::Parallel(ParallelStep { input, .. })
-            | Self::Workflow(WorkflowStep { input, .. }) => Some(input),
-            Self::Approval(_) => None,
-        }
-    }
-
-    /// Its other expressions that are evaluated as it starts, by key.
-    pub fn controls(&self) -> impl Iterator<Item = (&'static str, &Expression)> {
-        let controls = match self {
-            Self::Agent(it) => vec![("route", &it.route), ("narrow", &it.narrow)],
-            Self::Tool(it) => vec![("call", &it.call)],
-            Self::Approval(it) => vec![("question", &it.question), ("unless", &it.unless)],
-            Self::Parallel(it) => vec![("each", &it.each)],
-            Self::Workflow(_) => Vec::new(),
-        };
-        controls.into_iter().filter_map(|(key, expression)| Some((key, expression.as_ref()?)))
+impl<'a> Part<'a> {
+    pub fn works(self) -> impl Iterator<Item = &'a Work> {
+        self.steps.values().flat_map(|step| step.work.with_inner())
     }
 }

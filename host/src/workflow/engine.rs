@@ -3,10 +3,12 @@
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::definition::{Action, ApprovalStep, DONE, Ending, FAILED, Step, Transition};
+use super::action::{Action, ApprovalStep};
+use super::contract::{misfit, unmet};
+use super::definition::{DONE, Ending, FAILED, Part, Step, Transition};
 use super::scope::Scope;
-use super::steps::perform;
-use crate::effects::{Event, Move, Next, Record, StepOutcome, Stop, Stream};
+use super::tries::{Terms, perform};
+use crate::effects::{Cause, Event, Move, Next, Record, StepOutcome, Stop, Stream};
 use crate::text::plain;
 use crate::workspace::{Layer, Stage};
 
@@ -18,13 +20,16 @@ pub async fn run_workflow(
     stage: &mut Stage,
 ) -> Result<StepOutcome, Stop> {
     let file = scope.file.clone();
-    let (start, steps) = file.part(scope.part.as_deref());
+    let Part { start, steps, accepts, .. } = file.part(scope.part.as_deref());
+    if let Some(why) = accepts.and_then(|it| misfit(&file, "input", it, &scope.given["input"])) {
+        return Ok(StepOutcome::failed(why));
+    }
     let mut name = start.to_owned();
     loop {
         let (step, visit) = (&steps[&name], scope.visits(&name) + 1);
-        if visit > step.max_visits.get() as usize {
+        if let Some(limit) = step.max_visits.filter(|limit| visit > limit.get() as usize) {
             let why = scope.given["reason"].as_str().map(|it| format!(" {it}")).unwrap_or_default();
-            let limit = step.max_visits;
+
             return Ok(StepOutcome::failed(format!(
                 "The step `{name}` reached its limit of {limit} (max_visits).{why}"
             )));
@@ -68,7 +73,11 @@ async fn visit_step(
 
     let mut stream = Stream::open(&journal, stream)?;
     let mut changes = Layer::default();
-    let result = perform(scope, &step.action, &mut stream, stage, &mut changes).await;
+    let terms = Terms {
+        takes_questions: step.next.iter().any(|it| it.on == Ending::NeedInfo),
+        ..Terms::default()
+    };
+    let result = perform(scope, (&step.work, terms), &mut stream, stage, &mut changes).await;
     stage.absorb(&changes);
     let outcome = result?;
     record(scope, name, step, &outcome);
@@ -81,7 +90,7 @@ async fn visit_step(
 fn record(scope: &mut Scope, name: &str, step: &Step, outcome: &StepOutcome) {
     scope.record(name, outcome);
     if let (Action::Approval(ApprovalStep { of: Some(of), .. }), Some(edited)) =
-        (&step.action, outcome.output.get("edited"))
+        (&step.work.action, outcome.output.get("edited"))
     {
         scope.replace_output(of, edited.clone());
     }
@@ -120,8 +129,14 @@ fn first_that_applies<'t>(
     outcome: &StepOutcome,
     stage: &Stage,
 ) -> Result<Option<&'t Transition>> {
-    let ending = if outcome.error.is_none() { Ending::Success } else { Ending::Failure };
-    for transition in transitions.iter().filter(|it| it.on == ending || it.on == Ending::Either) {
+    let applies = |transition: &&Transition| match transition.on {
+        Ending::Success => outcome.error.is_none(),
+        Ending::Failure => outcome.error.is_some(),
+        Ending::Either => true,
+        Ending::Timeout => outcome.cause == Some(Cause::Timeout),
+        Ending::NeedInfo => outcome.cause == Some(Cause::NeedInfo),
+    };
+    for transition in transitions.iter().filter(applies) {
         if transition.when.as_ref().map_or(Ok(true), |when| scope.holds(when, stage))? {
             return Ok(Some(transition));
         }
@@ -140,12 +155,26 @@ fn take(
         expression.as_ref().map(|it| scope.evaluate(it, stage)).transpose()
     };
     let text = |value: Option<Value>| value.map(|it| plain(&it).into_owned());
-    let reason = text(value(&transition.reason)?).or(outcome.error.clone());
+    let mut reason = text(value(&transition.reason)?).or(outcome.error.clone());
     if let Some(file) = text(value(&transition.note)?) {
         scope.run.note(stream, file, reason.as_deref().unwrap_or_default())?;
     }
+    if transition.review && !stream.past.iter().any(|it| matches!(it, Event::Flagged { .. })) {
+        let reason = reason.clone().unwrap_or_else(|| format!("After `{}`.", stream.name));
+        stream.append(&Event::Flagged { reason })?;
+    }
     let to = match transition.to.as_str() {
-        DONE => Next::Done(value(&transition.output)?.unwrap_or_else(|| outcome.output.clone())),
+        DONE => {
+            let output = value(&transition.output)?.unwrap_or_else(|| outcome.output.clone());
+            let part = scope.file.part(scope.part.as_deref());
+            match unmet(scope, (part.output, part.assert), &output, stage)? {
+                None => Next::Done(output),
+                why => {
+                    reason = why;
+                    Next::Failed
+                }
+            }
+        }
         FAILED => Next::Failed,
         step => Next::Step(step.into()),
     };

@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::definition::{Action, ToolStep, Workflow};
+use super::action::{Action, ToolStep};
+use super::definition::Workflow;
 use super::run::Spec;
+use super::{Runs, blackboard};
 use crate::amounts::{Amounts, Measure};
-use crate::effects::{ASK_USER, AskUser, Catalog, Guides, Toolbox};
+use crate::effects::{ASK_USER, AskUser, Catalog, Guides, Pins, Toolbox};
 use crate::error::{suggest, usage};
 use crate::gates::{Gates, selects};
-use crate::model::{Endpoint, Model, ModelChoice, Upstream};
-use crate::settings::AgentSettings;
+use crate::model::{Clients, Endpoint, Model, ModelChoice, Upstream};
+use crate::settings::{AgentSettings, Settings};
 use crate::skills::{Registry, Surroundings};
 
 type Secrets = BTreeMap<String, String>;
@@ -27,6 +29,7 @@ pub struct AgentConfig {
     pub budget: Amounts,
     pub max_turns: u32,
     pub max_repairs: u32,
+    pub temperature: Option<f64>,
 }
 
 /// What a run needs in order to work. Building it finds every mistake that needs no model.
@@ -45,8 +48,13 @@ pub struct Equipment {
 }
 
 impl Equipment {
-    pub fn new(spec: Spec, workflow: Workflow, registry: &Arc<Registry>) -> Result<Self> {
-        let Catalog { guides, tools, .. } = catalog(&spec, registry, Secrets::new())?;
+    pub fn new(
+        spec: Spec,
+        workflow: Workflow,
+        Runs { registry, clients, .. }: &Runs,
+    ) -> Result<Self> {
+        let around = spec.settings.surroundings(&spec.workspace);
+        let Catalog { guides, tools, .. } = catalog(&spec.pins, &spec.settings, around, registry)?;
         for skill in
             guides.skills.values().filter(|skill| spec.settings.skills.contains_key(&skill.name))
         {
@@ -68,24 +76,19 @@ impl Equipment {
         };
         for file in workflow.files() {
             for name in file.agents.keys() {
-                equipment.equip(name, equipment.agent(file, name))?;
+                equipment.equip(file, name, clients)?;
             }
-            for action in file.actions() {
-                if let Action::Tool(ToolStep { tool: Some(tool), .. }) = action {
-                    equipment.require_tool(tool)?;
+            for work in file.works() {
+                if let Action::Tool(ToolStep { tool: Some(tool), .. }) = &work.action {
+                    equipment.require_tool(file, tool)?;
                 }
             }
         }
         Ok(equipment)
     }
 
-    fn equip(&mut self, name: &str, agent: AgentConfig) -> Result<()> {
-        let phases = self
-            .guides
-            .skills
-            .values()
-            .filter(|it| it.description.is_phase)
-            .map(|it| it.name.as_str());
+    fn equip(&mut self, file: &Workflow, name: &str, clients: &Clients) -> Result<()> {
+        let (agent, phases) = (self.agent(file, name), self.guides.phases());
         if !phases.clone().any(|phase| phase == agent.phase) {
             return Err(usage!(
                 "the agent `{name}` needs the phase `{}`, which is not installed.{}",
@@ -95,7 +98,7 @@ impl Equipment {
         }
         let mut exact =
             agent.tools.iter().map(|it| it.trim_start_matches('!')).filter(|it| !it.contains('*'));
-        exact.try_for_each(|tool| self.require_tool(tool))?;
+        exact.try_for_each(|tool| self.require_tool(file, tool))?;
         if !agent.secrets.is_empty() {
             let stored = self.registry.secrets().all()?;
             if let Some(missing) = agent.secrets.values().find(|it| !stored.contains_key(*it)) {
@@ -103,7 +106,12 @@ impl Equipment {
                     "the agent `{name}` needs the secret {missing}, which is not set"
                 ));
             }
-            let tools = catalog(&self.spec, &self.registry, agent.secrets.clone())?.tools;
+            let Spec { pins, settings, workspace, .. } = &self.spec;
+            let around = Surroundings {
+                own_secrets: agent.secrets.clone(),
+                ..settings.surroundings(workspace)
+            };
+            let tools = catalog(pins, settings, around, &self.registry)?.tools;
             self.tools_with.insert(agent.secrets, tools);
         }
         let settings = &self.spec.settings;
@@ -115,7 +123,7 @@ impl Equipment {
                 .or_insert_with(|| Upstream::new(settings.upstream).into());
             self.models.insert(
                 agent.model.clone(),
-                Model::connect(endpoint, upstream.clone(), &settings.prices)?,
+                Model::connect(endpoint, clients, upstream.clone(), &settings.prices)?,
             );
         }
         let (model, budget) = (&self.models[&agent.model], &settings.budget);
@@ -130,8 +138,8 @@ impl Equipment {
         Ok(())
     }
 
-    fn require_tool(&self, name: &str) -> Result<()> {
-        match self.tools.contains_key(name) {
+    fn require_tool(&self, file: &Workflow, name: &str) -> Result<()> {
+        match self.tools.contains_key(name) || blackboard::toolbox(file).contains_key(name) {
             true => Ok(()),
             false => Err(usage!(
                 "there is no tool `{name}`.{}",
@@ -142,8 +150,10 @@ impl Equipment {
 
     pub fn agent(&self, file: &Workflow, name: &str) -> AgentConfig {
         let unchanged = AgentSettings::default();
-        let (own, user) =
-            (&file.agents[name], self.spec.settings.agents.get(name).unwrap_or(&unchanged));
+        let (own, user) = (
+            &file.agents[name].settings,
+            self.spec.settings.agents.get(name).unwrap_or(&unchanged),
+        );
         let instructions: Vec<_> =
             [own, user].iter().filter_map(|it| it.instructions.as_deref()).collect();
         AgentConfig {
@@ -155,13 +165,16 @@ impl Equipment {
             budget: own.budget.with(&user.budget),
             max_turns: user.max_turns.or(own.max_turns).unwrap_or(40),
             max_repairs: user.max_repairs.or(own.max_repairs).unwrap_or(3),
+            temperature: user.temperature.or(own.temperature).map(f64::from),
         }
     }
 
-    pub fn tools_of(&self, agent: &AgentConfig) -> Toolbox {
+    pub fn tools_of(&self, file: &Workflow, agent: &AgentConfig) -> Toolbox {
         let allowed =
             |name: &str| selects(&agent.tools, name) && self.gates.principal.may_use(name);
-        let tools = self.tools_with.get(&agent.secrets).unwrap_or(&self.tools).iter();
+        let shared = blackboard::toolbox(file);
+        let tools =
+            self.tools_with.get(&agent.secrets).unwrap_or(&self.tools).iter().chain(&shared);
         tools
             .filter(|(name, _)| allowed(name))
             .map(|(name, tool)| (name.clone(), tool.clone()))
@@ -169,10 +182,14 @@ impl Equipment {
     }
 }
 
-fn catalog(spec: &Spec, registry: &Arc<Registry>, own_secrets: Secrets) -> Result<Catalog> {
-    let around = Surroundings { own_secrets, ..spec.settings.surroundings(&spec.workspace) }.into();
-    let declared = (&spec.settings.mcp, &spec.settings.commands);
-    let mut catalog = Catalog::new(spec.pins.clone(), registry, declared, &around)?;
+pub fn catalog(
+    pins: &Pins,
+    settings: &Settings,
+    around: Surroundings,
+    registry: &Arc<Registry>,
+) -> Result<Catalog> {
+    let mut catalog =
+        Catalog::new(pins.clone(), registry, (&settings.mcp, &settings.commands), &around.into())?;
     catalog.tools.insert(ASK_USER.into(), Arc::new(AskUser::default()));
     Ok(catalog)
 }

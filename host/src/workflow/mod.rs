@@ -3,16 +3,24 @@
 //! Resuming is running again: each step first looks in the journal, and one that finished gives
 //! its recorded outcome, file changes and transition.
 
+mod action;
 mod advance;
+mod agent_step;
 mod approval;
+mod blackboard;
+mod check;
 mod contract;
 mod definition;
+mod delegation;
 mod deliver;
 mod engine;
 mod equipment;
 mod graph;
 mod identity;
+mod library;
 mod load;
+mod mermaid;
+mod messages;
 mod parallel;
 mod report;
 mod run;
@@ -20,8 +28,11 @@ mod runs;
 mod scope;
 mod start;
 mod steps;
+mod tries;
 mod unattended;
 
+pub use definition::Workflow;
+pub use library::{WorkflowInfo, built_in_workflows, workflow_graph};
 pub use report::{FileChange, Report, RunSummary};
 pub use runs::Runs;
 pub use start::RunRequest;

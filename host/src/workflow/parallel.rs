@@ -10,17 +10,18 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 use tokio::task::JoinSet;
 
-use super::definition::{Action, ParallelStep};
+use super::action::{ParallelStep, Work};
 use super::graph;
 use super::scope::Scope;
-use super::steps::{Given, perform};
+use super::steps::Given;
+use super::tries::{Terms, perform};
 use crate::effects::{Event, StepOutcome, Stop, Stream};
 use crate::workspace::{Layer, Stage};
 
 struct Branch {
     id: String,
     item: Value,
-    action: Arc<Action>,
+    work: Arc<Work>,
     needs: Vec<usize>,
     /// How often it has collided.
     reruns: u32,
@@ -34,7 +35,7 @@ enum State {
     Ended(StepOutcome),
 }
 
-struct Board<'a> {
+struct Branches<'a> {
     branches: Vec<Branch>,
     places: HashMap<String, usize>,
     scope: &'a Scope,
@@ -65,7 +66,7 @@ pub async fn run_parallel(
     let places =
         branches.iter().enumerate().map(|(place, branch)| (branch.id.clone(), place)).collect();
     let mut board =
-        Board { branches, places, scope, step, input: given.input.into(), stage, halted: false };
+        Branches { branches, places, scope, step, input: given.input.into(), stage, halted: false };
     stream.past.iter().try_for_each(|event| board.fold(event))?;
 
     let mut running = Running::new();
@@ -75,28 +76,28 @@ pub async fn run_parallel(
 }
 
 fn branches(step: &ParallelStep, each: &Value) -> Result<Vec<Branch>, String> {
-    let (nodes, work): (_, Vec<_>) = match &step.body {
+    let (nodes, jobs): (_, Vec<_>) = match &step.body {
         Some(body) => {
             let items = each.as_array().ok_or("`each` did not give a list")?;
             (graph::nodes(items), items.iter().map(|item| (item.clone(), body.clone())).collect())
         }
         None => (step.branches.iter())
-            .map(|(id, it)| ((id.clone(), it.depends_on.clone()), (Value::Null, it.action.clone())))
+            .map(|(id, it)| ((id.clone(), it.depends_on.clone()), (Value::Null, it.work.clone())))
             .unzip(),
     };
     let needs = graph::dependencies(&nodes)?;
-    let branch = |(((id, _), needs), (item, action))| Branch {
+    let branch = |(((id, _), needs), (item, work))| Branch {
         id,
         item,
-        action,
+        work,
         needs,
         reruns: 0,
         state: State::Idle,
     };
-    Ok(nodes.into_iter().zip(needs).zip(work).map(branch).collect())
+    Ok(nodes.into_iter().zip(needs).zip(jobs).map(branch).collect())
 }
 
-impl Board<'_> {
+impl Branches<'_> {
     fn fold(&mut self, event: &Event) -> Result<()> {
         match event {
             Event::Forked { branch } => {
@@ -163,7 +164,7 @@ impl Board<'_> {
     }
 
     fn spawn(&self, place: usize, parent: &Stream, running: &mut Running) {
-        let Branch { id, item, action, needs, reruns, state: State::Forked(stage) } =
+        let Branch { id, item, work, needs, reruns, state: State::Forked(stage) } =
             &self.branches[place]
         else {
             unreachable!("only a forked branch is spawned")
@@ -172,16 +173,24 @@ impl Board<'_> {
             .iter()
             .map(|&it| (self.branches[it].id.clone(), self.branches[it].output().cloned()))
             .collect();
-        let given = [("input", self.input.clone()), ("item", item.clone()), ("needs", needs)];
+        let given = [
+            ("input", self.input.clone()),
+            ("item", item.clone()),
+            ("needs", needs),
+            ("reason", Value::Null),
+        ];
         let scope =
             self.scope.branch(Map::from_iter(given.map(|(name, value)| (name.into(), value))));
         let rerun = if *reruns > 0 { format!("#{}", reruns + 1) } else { String::new() };
-        let (name, action, stage) =
-            (format!("{}/{id}{rerun}", parent.name), action.clone(), stage.clone());
+        let (name, work, stage) =
+            (format!("{}/{id}{rerun}", parent.name), work.clone(), stage.clone());
         running.spawn(async move {
             let mut changes = Layer::default();
             let result = match Stream::open(&scope.run.journal, name) {
-                Ok(mut stream) => perform(&scope, &action, &mut stream, &stage, &mut changes).await,
+                Ok(mut stream) => {
+                    perform(&scope, (&work, Terms::default()), &mut stream, &stage, &mut changes)
+                        .await
+                }
                 Err(error) => Err(error.into()),
             };
             (place, result, changes)
@@ -213,7 +222,7 @@ impl Board<'_> {
         let mut outputs = Map::new();
         for Branch { id, item, state, .. } in self.branches {
             match state {
-                State::Ended(StepOutcome { output, error: None }) => {
+                State::Ended(StepOutcome { output, error: None, .. }) => {
                     done.push(json!({ "id": id, "item": item, "output": output }));
                     outputs.insert(id, output);
                 }
@@ -229,14 +238,14 @@ impl Board<'_> {
         }
         let output =
             json!({ "done": done, "failed": failed, "skipped": skipped, "outputs": outputs });
-        StepOutcome { output, error: (!errors.is_empty()).then(|| errors.join("\n")) }
+        StepOutcome { output, error: (!errors.is_empty()).then(|| errors.join("\n")), cause: None }
     }
 }
 
 impl Branch {
     fn output(&self) -> Option<&Value> {
         match &self.state {
-            State::Ended(StepOutcome { output, error: None }) => Some(output),
+            State::Ended(StepOutcome { output, error: None, .. }) => Some(output),
             _ => None,
         }
     }

@@ -45,6 +45,8 @@ pub struct Report {
     pub output: Value,
     /// Why it failed.
     pub error: Option<String>,
+    /// Why a person should look at its result.
+    pub review: Vec<String>,
     /// Resuming it may get further.
     pub resumable: bool,
     /// What it waits for.
@@ -121,7 +123,7 @@ impl Report {
             };
         }
         let (mut usage, mut spent, mut past) = (Usage::default(), Amounts::default(), Vec::new());
-        for kind in ["replied", "called", "noted"] {
+        for kind in ["replied", "called", "noted", "flagged"] {
             past.extend(Record::read_all(store.events(&run.id, Some(kind))?)?);
         }
         for Record { event, .. } in &past {
@@ -130,6 +132,9 @@ impl Report {
                 usage += replied.turn.usage;
             }
         }
+        let flag = |it: &Record| {
+            if let Event::Flagged { reason } = &it.event { Some(reason.clone()) } else { None }
+        };
         let folder = notes_folder(store, &run.id);
         Ok(Self {
             changes: FileChange::list(
@@ -138,6 +143,7 @@ impl Report {
                 &workspace,
             ),
             notes: notes_in(&past).keys().map(|file| folder.join(file)).collect(),
+            review: past.iter().filter_map(flag).collect(),
             output: stopped.outcome.output,
             error: stopped.outcome.error,
             resumable: stopped.resumable,

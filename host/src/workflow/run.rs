@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::equipment::Equipment;
 use crate::effects::{
-    Answer, Books, Budget, Door, Event, History, Journal, Pins, Question, Record, Stop, Stream,
+    Answer, Books, Budget, Door, Event, History, Journal, Log, Pins, Question, Record, Stop, Stream,
 };
 use crate::settings::Settings;
 use crate::store::{Digest, Store, private_folder};
@@ -90,6 +90,7 @@ impl Run {
                 past,
             ),
             history: History::new(public, spec.marked, rules.read_results(), past),
+            log: Log::new(past),
         };
         let answers = past.iter().filter_map(answer).collect();
         Self { notes: notes_in(past).into(), answers, books, equipment, journal }

@@ -31,6 +31,7 @@ pub struct Runs {
     pub(crate) registry: Arc<Registry>,
     pub(crate) observer: Observer,
     pub(crate) config: Option<PathBuf>,
+    pub(crate) clients: Arc<crate::model::Clients>,
 }
 
 impl Runs {
@@ -72,7 +73,7 @@ impl Runs {
             return self.report(id);
         }
         overrides.apply(&mut spec.settings)?;
-        let equipment = Equipment::new(spec, workflow, &self.registry)?;
+        let equipment = Equipment::new(spec, workflow, self)?;
         self.store.set_run_spec(&journal.lease, &serde_json::to_string(&equipment.spec)?)?;
         journal.append(RUN_STREAM, &Event::Resumed)?;
         self.advance(equipment, journal).await
@@ -101,7 +102,7 @@ impl Runs {
                 journal.lease.run
             ));
         }
-        let equipment = Equipment::new(spec, workflow, &self.registry)?;
+        let equipment = Equipment::new(spec, workflow, self)?;
         journal.answer(pending.clone(), answer)?;
         self.advance(equipment, journal).await
     }

@@ -6,14 +6,39 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
-use super::definition::{Action, Step, Workflow};
+use super::action::Action;
+use super::definition::{Step, Workflow};
 use super::run::Run;
-use crate::effects::{CHECK, StepOutcome};
+use super::{blackboard, messages};
+use crate::effects::{CHECK, StepOutcome, Tool};
 use crate::expression::Expression;
 use crate::text::excerpt;
 use crate::workspace::{Stage, patch};
 
 const DIFF_BYTES: usize = 60_000;
+
+/// Those that every expression has.
+pub const VARIABLES: [&str; 19] = [
+    "goal",
+    "input",
+    "reason",
+    "steps",
+    "history",
+    "visits",
+    "changed",
+    "diff",
+    "notes",
+    "answers",
+    "board",
+    "messages",
+    "agents",
+    "tools",
+    "signatures",
+    "workflows",
+    "previous",
+    "sent",
+    "options",
+];
 
 /// One use of a workflow, or one branch: where it is, and what it knows so far.
 #[derive(Clone)]
@@ -23,6 +48,9 @@ pub struct Scope {
     /// Which of the file's workflows this is. `None` is the main one.
     pub part: Option<String>,
     pub depth: usize,
+    /// How many agents wait for this one, and the id of the request that it serves.
+    pub callers: usize,
+    pub request: Option<u64>,
     /// `input`, `reason`, and in a branch `item` and `needs`.
     pub given: Map<String, Value>,
     /// Every outcome of every step, by step.
@@ -38,9 +66,9 @@ impl Scope {
         input: Value,
     ) -> Self {
         let history =
-            file.part(part.as_deref()).1.keys().map(|step| (step.clone(), json!([]))).collect();
+            file.part(part.as_deref()).steps.keys().map(|step| (step.clone(), json!([]))).collect();
         let given = Map::from_iter([("input".into(), input), ("reason".into(), Value::Null)]);
-        Self { run, file, part, depth, given, history }
+        Self { run, file, part, depth, callers: 0, request: None, given, history }
     }
 
     /// A branch sees only what its step hands it.
@@ -50,18 +78,20 @@ impl Scope {
             file: self.file.clone(),
             part: None,
             depth: self.depth + 1,
+            callers: self.callers,
+            request: self.request,
             given,
             history: Map::new(),
         }
     }
 
     pub fn steps(&self) -> &IndexMap<String, Step> {
-        self.file.part(self.part.as_deref()).1
+        self.file.part(self.part.as_deref()).steps
     }
 
     /// How many contexts its own agent steps have had.
     pub fn agent_visits(&self) -> usize {
-        let is_agent = |step: &&String| matches!(self.steps()[*step].action, Action::Agent(_));
+        let is_agent = |step: &&String| matches!(self.steps()[*step].work.action, Action::Agent(_));
         self.history.keys().filter(is_agent).map(|step| self.visits(step)).sum()
     }
 
@@ -102,7 +132,14 @@ impl Scope {
         expression.holds(|name| self.lookup(name, stage))
     }
 
-    fn lookup(&self, name: &str, stage: &Stage) -> Result<Option<Value>> {
+    fn for_each_tool(&self, describe: impl Fn(&str, &dyn Tool) -> Value) -> Value {
+        let tools = |agent| self.run.tools_of(&self.file, &self.run.agent(&self.file, agent));
+        let list =
+            |agent| tools(agent).iter().map(|(name, it)| describe(name, &**it)).collect::<Value>();
+        self.file.agents.keys().map(|agent| (agent, list(agent))).collect()
+    }
+
+    pub fn lookup(&self, name: &str, stage: &Stage) -> Result<Option<Value>> {
         let (run, spec) = (&self.run, &self.run.spec);
         // What a run inherits is applied with its own changes, so it must be judged with them.
         let changes = || if self.depth == 0 { stage.all() } else { stage.since_fork() };
@@ -120,13 +157,15 @@ impl Scope {
             "visits" => self.history.keys().map(|step| (step.clone(), self.visits(step))).collect(),
             "notes" => json!(*run.notes.lock()),
             "answers" => run.answers.clone().into(),
-            "tools" => {
-                let names = |agent| {
-                    run.tools_of(&run.agent(&self.file, agent)).into_keys().collect::<Vec<_>>()
-                };
-                self.file.agents.keys().map(|agent| (agent.clone(), names(agent))).collect()
-            }
-            "changed" => {
+            "board" => blackboard::latest(&run.books.log.entries()),
+"messages" => messages::all(&run.books.log.entries()).map(|it| json!(it)).collect(),
+"agents" => self.file.agents.iter().map(|(name, it)| (name, it.description.clone())).collect(),
+"workflows" => self.file.imported.iter().map(|(name, it)| (name, it.description.clone())).collect(),
+"tools" => self.for_each_tool(|name, _| name.into()),
+"signatures" => self.for_each_tool(|name, tool| {
+json!({ "name": name, "description": tool.description(), "parameters": tool.parameters().json })
+}),
+"changed" => {
                 let changes = changes();
                 changes
                     .relative_to(&spec.workspace)

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::contract::misfit;
 use super::definition::Workflow;
 use super::deliver::Courier;
 use super::equipment::Equipment;
 use super::identity::identity;
-use super::load::load;
+use super::load::Loader;
 use super::report::last_stop;
 use super::run::{Spec, notes_in};
 use super::{Report, Runs};
@@ -23,7 +24,7 @@ use crate::store::Digest;
 use crate::workspace::{Layer, real_folder};
 
 /// What to start a run with.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RunRequest {
     /// What to do, in words.
     pub goal: String,
@@ -48,23 +49,11 @@ pub struct RunRequest {
 impl Runs {
     /// Starts a run, and advances it until it ends or waits.
     pub async fn start(&self, request: RunRequest) -> Result<Report> {
-        if request.goal.trim().is_empty() {
-            return Err(usage!("the goal is empty. Say what you want done"));
-        }
-        let (mut spec, workflow) = match &request.continues {
-            Some(earlier) => self.continuing(earlier, &request)?,
-            None => {
-                let workspace =
-                    real_folder(request.workspace.as_deref().unwrap_or(Path::new(".")))?;
-                let settings = self.settings(&workspace, self.config.as_deref())?;
-                self.fresh(workspace, settings, request.workflow.as_deref().unwrap_or("default"))?
-            }
-        };
-        request.overrides.apply(&mut spec.settings)?;
-        (spec.goal, spec.approve_plan) = (request.goal, request.approve_plan);
-        spec.apply &= !request.no_apply;
-        if !request.input.is_null() {
-            spec.input = request.input;
+        let (spec, workflow) = self.specify(&request)?;
+        if let Some(why) =
+            workflow.accepts.as_deref().and_then(|it| misfit(&workflow, "input", it, &spec.input))
+        {
+            return Err(usage!("{why}"));
         }
         let id = request.idempotency_key.map(|key| {
             Digest::of(json!([spec.settings.principal, key]).to_string().as_bytes()).hex()[..24]
@@ -73,11 +62,59 @@ impl Runs {
         if let Some(id) = id.as_ref().filter(|id| self.store.find_run(id).is_ok()) {
             return self.repeated(id, &spec).await;
         }
+        let equipment = self.equip(spec, workflow).await?;
+        let journal = self.create(id, &equipment.spec)?;
+        (self.observer)(Notice::Created(&journal.lease.run));
+        self.advance(equipment, journal).await
+    }
+
+    /// Finds what would stop `request` whatever its input. Gives what sets it apart from other
+    /// requests, and the schema of its input.
+    pub(crate) async fn vet(&self, request: &RunRequest) -> Result<(Value, Value)> {
+        let (spec, workflow) = self.specify(request)?;
+        let Spec { goal, input, workspace, workflow: digest, settings, apply, .. } = &spec;
+        let identity = json!([
+            goal,
+            input,
+            workspace,
+            digest,
+            settings.model,
+            settings.agents,
+            apply,
+            request.idempotency_key
+        ]);
+        let accepts = workflow.accepts.as_ref().map(|name| workflow.schemas[name].clone());
+        self.equip(spec, workflow).await.map(|_| (identity, accepts.unwrap_or_default()))
+    }
+
+    fn specify(&self, request: &RunRequest) -> Result<(Spec, Workflow)> {
+        if request.goal.trim().is_empty() {
+            return Err(usage!("the goal is empty. Say what you want done"));
+        }
+        let (mut spec, workflow) = match &request.continues {
+            Some(earlier) => self.continuing(earlier, request)?,
+            None => {
+                let workspace =
+                    real_folder(request.workspace.as_deref().unwrap_or(Path::new(".")))?;
+                let settings = self.settings(&workspace, self.config.as_deref())?;
+                self.fresh(workspace, settings, request.workflow.as_deref().unwrap_or("default"))?
+            }
+        };
+        request.overrides.apply(&mut spec.settings)?;
+        (spec.goal, spec.approve_plan) = (request.goal.clone(), request.approve_plan);
+        spec.apply &= !request.no_apply;
+        if !request.input.is_null() {
+            spec.input = request.input.clone();
+        }
+        Ok((spec, workflow))
+    }
+
+    async fn equip(&self, mut spec: Spec, workflow: Workflow) -> Result<Equipment> {
+        let warn = |warning: String| (self.observer)(Notice::Warning(&warning));
         let around = spec.settings.surroundings(&spec.workspace);
         spec.pins =
             Pins::current(&self.registry, &spec.settings.mcp, &around, &self.observer).await?;
         spec.identity = identity(&spec.workspace, &self.store);
-
         let agents: BTreeSet<_> = workflow
             .files()
             .iter()
@@ -85,19 +122,13 @@ impl Runs {
             .collect();
         for unknown in spec.settings.unknown_agents(&agents) {
             let nearest = suggest(unknown, agents.iter().copied());
-            (self.observer)(Notice::Warning(&format!(
-                "[agents.{unknown}] names no agent of this workflow.{nearest}"
-            )));
+            warn(format!("[agents.{unknown}] names no agent of this workflow.{nearest}"));
         }
-        let equipment = Equipment::new(spec, workflow, &self.registry)?;
+        let equipment = Equipment::new(spec, workflow, self)?;
         for idle in equipment.gates.rules.idle(equipment.tools.keys()) {
-            (self.observer)(Notice::Warning(&format!(
-                "[rules.{idle}] is about no tool that is installed"
-            )));
+            warn(format!("[rules.{idle}] is about no tool that is installed"));
         }
-        let journal = self.create(id, &equipment.spec)?;
-        (self.observer)(Notice::Created(&journal.lease.run));
-        self.advance(equipment, journal).await
+        Ok(equipment)
     }
 
     /// The run that an idempotency key has already started, finished first if it was interrupted.
@@ -132,7 +163,7 @@ impl Runs {
         spec.pins = pins;
         spec.input = call;
 
-        let equipment = Equipment::new(spec, workflow, &self.registry)?;
+        let equipment = Equipment::new(spec, workflow, self)?;
         let journal = self.create(None, &equipment.spec)?;
         if let Some(called) = made {
             journal.append("call#1", &Event::Called(called))?;
@@ -146,7 +177,8 @@ impl Runs {
         settings: Settings,
         workflow: &str,
     ) -> Result<(Spec, Workflow)> {
-        let (workflow, sources) = load(workflow)?;
+        let mut loader = Loader::default();
+        let (workflow, sources) = (loader.load(workflow)?, loader.files);
         let spec = Spec {
             goal: String::new(),
             input: json!({}),

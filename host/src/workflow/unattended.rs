@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::effects::{Answer, Event, Pending, Question, Record};
@@ -11,7 +12,9 @@ use crate::sandbox::Seconds;
 const DEFAULT_LIFE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 /// What a run does when it needs a person.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum OnAsk {
     /// Stop until someone answers

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const EVERYTHING: &str = "**";
 
 /// Globs, relative to a folder. One that names a folder covers all in it. Written as a list, or
 /// as `true` for everything.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Written", into = "Vec<String>")]
 pub struct Globs {
     patterns: Vec<String>,
@@ -18,7 +19,7 @@ pub struct Globs {
     stems: Vec<(PathBuf, bool)>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "true, false, or a list of globs")]
 enum Written {
     Whole(bool),

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use http::{HeaderMap, Method, Response};
 use parking_lot::Mutex;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CannedResponse {
     /// Any, if left out.

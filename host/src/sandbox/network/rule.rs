@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::str::FromStr;
 
 use http::Method;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
@@ -12,7 +13,7 @@ use super::address::is_public;
 
 /// Written `[METHOD,... ][SCHEME://]HOST[:PORT][/PATH]`, where the host may be `*.DOMAIN`, or the
 /// whole address `*`. With no scheme it means HTTPS, and for a private address plain HTTP too.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct HostRule {
     /// Empty for any.

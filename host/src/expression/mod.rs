@@ -1,13 +1,20 @@
 //! CEL expressions over JSON values.
 
+mod functions;
+mod references;
+
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
+use anyhow::{Result, anyhow};
 use cel::objects::{Key, Map};
 use cel::{Context, Env, Program};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::text::excerpt;
 
 /// The parser recurses, so length is what bounds its stack.
 const MOST_BYTES: usize = 4000;
@@ -19,70 +26,46 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     environment.into()
 });
 
-/// Parsed when it is read, so that a mistake is reported with its line.
-#[derive(Clone, Serialize, Deserialize)]
+/// An expression in CEL.
+// Parsed when it is read, so that a mistake is reported with its line.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Expression {
     source: String,
     program: Arc<Program>,
-    /// Also holds the names that macros such as `map` bind.
-    variables: Vec<String>,
+    paths: Vec<Vec<String>>,
 }
 
 impl Expression {
     /// `lookup` is asked only for the variables that are used, as some are costly.
-    pub fn evaluate(
-        &self,
-        lookup: impl Fn(&str) -> anyhow::Result<Option<Value>>,
-    ) -> anyhow::Result<Value> {
+    pub fn evaluate(&self, lookup: impl Fn(&str) -> Result<Option<Value>>) -> Result<Value> {
         let mut context = Context::with_env(ENVIRONMENT.clone());
-        for name in &self.variables {
+        functions::add_to(&mut context);
+        for name in self.variables() {
             if let Some(value) = lookup(name)? {
                 context.add_variable_from_value(name, to_cel(value));
             }
         }
         let failed = |why: &dyn fmt::Display| {
-            anyhow::anyhow!(
-                "cannot evaluate `{}`: {}",
-                self.source.trim(),
-                crate::text::excerpt(&why.to_string(), 300)
-            )
+            anyhow!("cannot evaluate `{self}`: {}", excerpt(&why.to_string(), 300))
         };
-        let mut json = self
-            .program
-            .execute(&context)
-            .map_err(|why| failed(&why))?
-            .json()
-            .map_err(|why| failed(&why))?;
-        // CEL's maps have no order, and a prompt must not change from run to run.
-        json.sort_all_objects();
-        Ok(json)
+        let value = self.program.execute(&context).map_err(|why| failed(&why))?;
+        to_json(&value).map_err(|why| failed(&why))
     }
 
-    /// The variables that it needs from outside: not types, and not those that a macro binds.
-    pub fn free_variables(&self) -> impl Iterator<Item = &str> {
-        const TYPES: [&str; 9] =
-            ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "optional"];
-        let packed: String = self.source.split_whitespace().collect();
-        let is_bound = move |name: &str| {
-            ["all", "exists", "exists_one", "map", "filter", "sortBy", "optMap", "optFlatMap"]
-                .iter()
-                .any(|it| packed.contains(&format!(".{it}({name},")))
-        };
-        let named = self.variables.iter().map(String::as_str);
-        named.filter(move |name| {
-            !name.starts_with(['@', '_']) && !TYPES.contains(name) && !is_bound(name)
-        })
-    }
-
-    pub fn holds(
-        &self,
-        lookup: impl Fn(&str) -> anyhow::Result<Option<Value>>,
-    ) -> anyhow::Result<bool> {
+    pub fn holds(&self, lookup: impl Fn(&str) -> Result<Option<Value>>) -> Result<bool> {
         let value = self.evaluate(lookup)?;
-        value.as_bool().ok_or_else(|| {
-            anyhow::anyhow!("`{}` must be true or false, and is {value}", self.source.trim())
-        })
+        value.as_bool().ok_or_else(|| anyhow!("`{self}` must be true or false, and is {value}"))
+    }
+
+    /// The variables that it needs from outside, each once.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.paths.chunk_by(|a, b| a[0] == b[0]).map(|paths| paths[0][0].as_str())
+    }
+
+    /// Each use of such a variable, with the fields that are selected from it, in order.
+    pub fn paths(&self) -> &[Vec<String>] {
+        &self.paths
     }
 }
 
@@ -107,6 +90,13 @@ fn to_cel(json: Value) -> cel::Value {
     }
 }
 
+fn to_json(value: &cel::Value) -> Result<Value, String> {
+    let mut json = value.json().map_err(|why| why.to_string())?;
+    // CEL's maps have no order, and a prompt must not change from run to run.
+    json.sort_all_objects();
+    Ok(json)
+}
+
 impl TryFrom<String> for Expression {
     type Error = String;
 
@@ -114,10 +104,13 @@ impl TryFrom<String> for Expression {
         if source.len() > MOST_BYTES {
             return Err(format!("an expression may be at most {MOST_BYTES} bytes long"));
         }
-        let program =
-            ENVIRONMENT.compile(&source).map_err(|errors| format!("not valid CEL: {errors}"))?;
-        let variables = program.references().variables().into_iter().map(String::from).collect();
-        Ok(Self { source, program: program.into(), variables })
+        let invalid = |why: String| format!("`{}` is not valid CEL: {why}", source.trim());
+        let program = ENVIRONMENT.compile(&source).map_err(|errors| {
+            let first = errors.errors.first().map_or("", |it| &it.msg);
+            invalid(format!("{first}. Text needs quotes of its own, as in \"'text'\""))
+        })?;
+        let paths = references::paths(program.expression()).map_err(invalid)?;
+        Ok(Self { source, program: program.into(), paths })
     }
 }
 
@@ -127,8 +120,14 @@ impl From<Expression> for String {
     }
 }
 
+impl fmt::Display for Expression {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.source.trim().fmt(out)
+    }
+}
+
 impl fmt::Debug for Expression {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.source.fmt(out)
+        fmt::Debug::fmt(&self.source, out)
     }
 }

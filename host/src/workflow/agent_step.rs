@@ -1,0 +1,68 @@
+//! Sets an agent to work, with its tools, instructions and contract.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::action::{AgentStep, Work};
+use super::approval::review;
+use super::contract::contract;
+use super::scope::Scope;
+use super::steps::Given;
+use super::{delegation, messages};
+use crate::effects::{ACTIVATE, Agent, Cause, SUBMIT, StepOutcome, Stop, Stream, question_in};
+use crate::text::plain;
+use crate::workspace::Stage;
+
+pub async fn run_agent(
+    scope: &Scope,
+    (work, step): (&Work, &AgentStep),
+    given: &mut Given,
+    stream: &mut Stream,
+    stage: &mut Stage,
+) -> Result<StepOutcome, Stop> {
+    // An input that is null was not given, and a model is better off not reading about it.
+    given.input.retain(|_, value| !value.is_null());
+    let (run, file, name) = (&scope.run, &scope.file, given.route(&step.agent));
+    if !file.agents.contains_key(name) {
+        return Ok(StepOutcome::failed(format!("There is no agent `{name}`.")));
+    }
+    let config = run.agent(file, name);
+    let mut tools = run.tools_of(file, &config);
+    tools.extend(delegation::toolbox(scope, name).into_iter().chain(messages::toolbox(file, name)));
+    if let Some(kept) = given.control("narrow").as_array().filter(|kept| !kept.is_empty()) {
+        tools.retain(|name, _| kept.iter().any(|it| it == name));
+    }
+    let submit = Arc::new(contract(scope, work, Some(name)));
+    tools.insert(SUBMIT.into(), submit.clone());
+    let mut instructions = vec![config.instructions.clone(), run.spec.identity.clone()];
+    if tools.contains_key(ACTIVATE) {
+        let work: Vec<_> = given.input.values().map(plain).collect();
+        instructions.insert(1, run.guides.briefing(&run.spec.goal, &work.join("\n"))?);
+    }
+    instructions.retain(|part| !part.is_empty());
+    let agent = Agent {
+        registry: &run.registry,
+        phase: &run.guides.skills[&config.phase],
+        model: &run.models[&config.model],
+        instructions: &instructions.join("\n\n"),
+        name,
+        books: &run.books,
+        gates: &run.gates,
+        limits: &run.spec.settings.limits,
+        max_turns: config.max_turns,
+        max_repairs: config.max_repairs,
+        temperature: config.temperature,
+        is_called: scope.callers > 0,
+        tools,
+    };
+    let outcome = run.unless_cancelled(agent.run(&given.input, stream, stage)).await?;
+    match question_in(&outcome.output) {
+        Some(question) => Ok(StepOutcome {
+            output: json!({ "question": question }),
+            error: Some(format!("`{name}` needs information: {question}")),
+            cause: Some(Cause::NeedInfo),
+        }),
+        None => review(scope, (work, name), submit, outcome, stream),
+    }
+}

@@ -1,0 +1,60 @@
+//! Looking at workflows without running them.
+
+use std::path::Path;
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Runs;
+use super::check::Installed;
+use super::equipment::catalog;
+use super::load::{LIBRARY, Loader};
+use crate::effects::{CHECK, Pins};
+use crate::workspace::real_folder;
+
+/// A workflow that runs by name.
+#[derive(Serialize, JsonSchema)]
+pub struct WorkflowInfo {
+    /// What to pass to `--workflow`.
+    pub name: String,
+    /// What it suits.
+    pub description: String,
+    /// Its file.
+    #[serde(skip)]
+    pub text: &'static str,
+}
+
+/// The workflows that ship in the binary.
+pub fn built_in_workflows() -> Result<Vec<WorkflowInfo>> {
+    let info = |(name, text): (&str, &'static str)| {
+        Ok(WorkflowInfo {
+            name: name.into(),
+            description: Loader::default().load(name)?.description,
+            text,
+        })
+    };
+    LIBRARY.into_iter().map(info).collect()
+}
+
+/// A built-in workflow or a file, as a Mermaid flowchart.
+pub fn workflow_graph(name: &str) -> Result<String> {
+    Ok(super::mermaid::mermaid(&Loader::default().load(name)?))
+}
+
+impl Runs {
+    /// Fails with all of a workflow's mistakes, given the skills and settings of `workspace`.
+    pub async fn check_workflow(&self, name: &str, workspace: &Path) -> Result<()> {
+        let workspace = real_folder(workspace)?;
+        let settings = self.settings(&workspace, self.config.as_deref())?;
+        let around = settings.surroundings(&workspace);
+        let pins = Pins::current(&self.registry, &settings.mcp, &around, &self.observer).await?;
+        let catalog = catalog(&pins, &settings, around, &self.registry)?;
+        let installed = Installed {
+            phases: catalog.guides.phases().map(String::from).collect(),
+            // That one comes with a flag.
+            tools: catalog.tools.into_keys().chain([CHECK.into()]).collect(),
+        };
+        Loader::checking(&installed).load(name).map(drop)
+    }
+}
