@@ -5,7 +5,7 @@ FUZZ_SECONDS ?= 180
 TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 GUESTS := --manifest-path skills/Cargo.toml
 
-.PHONY: build install demo test crash lint bench fuzz schemas wasm-target
+.PHONY: build install demo test crash lint bench fuzz recall schemas wasm-target
 
 build: wasm-target
 	cargo build --release --locked
@@ -45,6 +45,12 @@ fuzz: wasm-target
 			-max_total_time=$(FUZZ_SECONDS) -timeout=10 -artifact_prefix=tests/fuzz/$$name/ \
 			$(TARGET_DIR)/fuzz/$$name tests/fuzz/$$name || exit 1; \
 	done
+
+recall: wasm-target
+	cargo build --locked
+	python3 -m venv $(TARGET_DIR)/recall
+	$(TARGET_DIR)/recall/bin/pip install --quiet --requirement tests/recall/requirements.txt
+	$(TARGET_DIR)/recall/bin/python tests/recall/measure.py $(TARGET_DIR)/debug/tackroom
 
 schemas: wasm-target
 	for name in settings workflow manifest tests; do \

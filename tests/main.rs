@@ -13,6 +13,7 @@ mod guides;
 mod main_job;
 mod mcp_client;
 mod mcp_server;
+mod memory;
 mod providers;
 mod recovery;
 mod retries;

@@ -216,7 +216,7 @@ fn a_plan_can_narrow_a_tasks_tools() {
     });
     world.goal(&model, &["--approve-plan"]).expect(0);
     let last = model.requests().into_iter().rfind(|it| it.phase() == "execute").unwrap();
-    assert_eq!(last.tools, ["files_read", "submit"]);
+    assert_eq!(last.tools, ["files_read", "result_read", "submit"]);
     assert_has(&last.results[0], "There is no tool `files_write` here");
     assert!(world.snapshot().is_empty());
 }

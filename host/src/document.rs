@@ -11,6 +11,7 @@ use toml::de::{DeTable, DeValue};
 
 use crate::error::{suggest, usage};
 use crate::text::read_document;
+use crate::validation::Schema;
 
 pub struct Document {
     pub name: String,
@@ -24,24 +25,33 @@ impl Document {
 
     pub fn parse<T: DeserializeOwned + JsonSchema>(&self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| {
-            let (from, message) = (error.span().unwrap_or_default().start, error.message());
-            // Serde places a mistake at its table, but its message quotes the key or value.
-            let mut words = Vec::new();
-            self.root().inspect(|root| collect_words(root, &mut words));
-            let (about, _) = message.split_once(", expected").unwrap_or((message, ""));
-            words.retain(|(at, word)| *at >= from && about.contains(&format!("`{word}`")));
-            match words.into_iter().min().filter(|_| !about.starts_with("missing")) {
-                Some((at, word)) => {
-                    let known = keys_of(schemars::schema_for!(T).as_value());
-                    let others = known.iter().map(String::as_str).filter(|it| *it != word);
-                    let hint = Some(suggest(&word, others)).filter(|it| !it.is_empty());
-                    let hint = hint.filter(|_| about.starts_with("unknown"));
-                    let why = hint.map_or(message.into(), |hint| format!("{about}.{hint}"));
-                    usage!("{}", self.at(at, &why))
-                }
-                None => usage!("{}: {error}", self.name),
-            }
+            let schema = schemars::schema_for!(T).to_value();
+            let found =
+                self.quoted_mistake(&error, &schema).or_else(|| self.wrong_value(&error, schema));
+            usage!("{}", found.unwrap_or_else(|| format!("{}: {error}", self.name)))
         })
+    }
+
+    /// Serde places a mistake at its table, but its message may quote the key or value.
+    fn quoted_mistake(&self, error: &toml::de::Error, schema: &Value) -> Option<String> {
+        let (from, message, mut words) = (error.span()?.start, error.message(), Vec::new());
+        collect_words(&self.root()?, &mut words);
+        let (about, _) = message.split_once(", expected").unwrap_or((message, ""));
+        words.retain(|(at, word)| *at >= from && about.contains(&format!("`{word}`")));
+        let (at, word) = words.into_iter().min().filter(|_| !about.starts_with("missing"))?;
+        let known = keys_of(schema);
+        let hint = suggest(&word, known.iter().map(String::as_str).filter(|it| *it != word));
+        let has_hint = about.starts_with("unknown") && !hint.is_empty();
+        Some(self.at(at, &if has_hint { format!("{about}.{hint}") } else { message.into() }))
+    }
+
+    /// The schema knows where a value of the wrong type is.
+    fn wrong_value(&self, error: &toml::de::Error, schema: Value) -> Option<String> {
+        let (schema, value) = (Schema::new(schema), toml::from_str(&self.text).ok()?);
+        let place = schema.compile().ok()?.iter_errors(&value).next()?.instance_path().to_string();
+        let keys: Vec<_> = place.split('/').skip(1).map(String::from).collect();
+        let problem = format!("{}: {}", keys.join("."), error.message());
+        error.message().starts_with("invalid").then(|| self.locate(&keys, &problem))
     }
 
     /// `problem`, with the line of the value that `keys` lead to, or as near as they get.

@@ -63,6 +63,7 @@ impl Host {
                 observer,
                 config,
                 clients: Arc::default(),
+                on_stop: crate::insight::learn_from,
             },
             compiler,
         })

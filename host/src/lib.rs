@@ -33,6 +33,8 @@ mod formats;
 pub mod fuzzing;
 mod gates;
 mod host;
+mod insight;
+mod memory;
 mod model;
 mod overrides;
 mod sandbox;
@@ -52,13 +54,19 @@ pub use batch::{Batch, RowResult};
 pub use connectors::{CommandSettings, RemoteTool, ServerSettings};
 pub use distribution::{Found, LOCK_FILE, Lock, Locked, Publishers, publish, sign};
 pub use effects::{
-    Answer, Called, Caps, Cause, Done, Entry, Event, Move, Next, Notice, Observer, Outcome,
-    Outlook, Pending, Question, Record, Replied, Sent, Shortfall, Status, StepOutcome, Stopped,
+    Answer, Called, Caps, Cause, Done, Entry, Event, Makeup, MemorySettings, Move, Next, Notice,
+    Observer, Opening, Outcome, Outlook, Pending, Question, Recall, Record, Replied, Sent,
+    Shortfall, Status, StepOutcome, Stopped,
 };
 pub use error::UsageError;
 pub use formats::Format;
 pub use gates::{Decision, Tier, Verdict};
 pub use host::{Host, Options};
+pub use insight::{LearnedRule, draft_skill};
+pub use memory::{
+    Case, EVERYONE, Failure, FaultLayer, Hit, Ingested, Kind, Memories, Memory, Mode, Pattern,
+    Query, Scope, Snapshot, Vector, Viewer, patterns,
+};
 pub use model::{ModelChoice, Part, Said, Turn, Usage};
 pub use overrides::{Overrides, Validator};
 pub use sandbox::{HostRule, Lifetime, Limits, Seconds, serve_compile_request};
@@ -68,7 +76,7 @@ pub use skills::{
     Description, Function, Grant, Guide, Manifest, Origin, Package, Proposal, Registry, Requests,
     Secret, SecretSource, Secrets, Skill,
 };
-pub use store::Digest;
+pub use store::{Digest, RunFilter};
 pub use text::{excerpt, is_invisible, plain, read_document, shell_word};
 pub use workflow::{
     FileChange, OnAsk, Report, RunRequest, RunSummary, Runs, WorkflowInfo, built_in_workflows,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -13,7 +14,7 @@ use crate::amounts::{Amount, Amounts};
 use crate::connectors::ServerSettings;
 use crate::distribution::Publishers;
 use crate::document::Document;
-use crate::effects::{Caps, Commands};
+use crate::effects::{Caps, Commands, MemorySettings};
 use crate::error::usage;
 use crate::gates::{Gates, Principal, Principals, Roles, Rules, ToolTable};
 use crate::model::{ModelChoice, Prices, UpstreamSettings};
@@ -37,6 +38,10 @@ pub struct Settings {
     pub base_url: Option<String>,
     /// Changes to a workflow's agents, by name.
     pub agents: BTreeMap<String, AgentSettings>,
+    /// The size that conversations are kept within, for agents that name none. Default: 120,000.
+    pub context_tokens: Option<NonZeroU64>,
+    /// Embeddings and experience.
+    pub memory: MemorySettings,
     /// What a guest may use.
     pub limits: Limits,
     /// Grants, by skill.
@@ -97,6 +102,8 @@ pub struct AgentSettings {
     pub tools: Option<Vec<String>>,
     /// How freely its model samples. Default: the provider's.
     pub temperature: Option<Amount>,
+    /// The size that its conversation is kept within.
+    pub context_tokens: Option<NonZeroU64>,
     /// Replies by the model in one context.
     pub max_turns: Option<u32>,
     /// Invalid artifacts that are put back to the model.

@@ -90,7 +90,7 @@ fn a_role_bounds_what_agents_see_and_what_the_door_allows() {
     let model = calling(&[("files_write", json!({ "path": "x", "content": "" }))]);
     world.install("mirror", &[]).settings(&format!("agents.execute.tools = ['files_*']\n{SHOP}"));
     world.go(&model, &["--principal", "ana"]).expect(0);
-    assert_eq!(model.openings("execute")[0].tools, ["files_read", "submit"]);
+    assert_eq!(model.openings("execute")[0].tools, ["files_read", "result_read", "submit"]);
     assert_has(&results(&model)[0], "no tool `files_write`");
     world.run(&["call", "files_list", "--principal", "ana"]).expect(1).says("[roles.support]");
     world.go(&model, &["--principal", "anna"]).expect(2).says("has no role");

@@ -66,7 +66,8 @@ fn a_bad_row_fails_alone_and_the_same_command_carries_on() {
 
     down.store(false, SeqCst);
     let mended = rows.replace("tall", "17").replace("1,2", "12");
-    let second = batch(&mended, &[]).expect(0).says("2 of these are from an earlier batch").json();
+    let second =
+        batch(&mended, &[]).expect(0).says("2 of these were begun by an earlier batch").json();
     assert_eq!((&second[2]["id"], model.requests().len()), (&first[2]["id"], 6));
     batch(&mended, &["--idempotency-key", "again"]).expect(0);
     assert_eq!(model.requests().len(), 11);
@@ -94,7 +95,9 @@ fn a_spreadsheets_file_reads_as_a_clean_one_or_says_why_not() {
     batch("a.csv", b"Horses in May\nname,hands\nBay,1").expect(2).says("no title above it");
     batch("a.csv", b"name,name\nBay,1").expect(2).says("two columns");
     batch("a.csv", b"name,hands\n").expect(2).says("no rows");
-    batch("a.csv", b"name,hands\nBay,1\n\"Roan,2\nDun,3\n").expect(1).says("the row has 1 cells");
+    batch("a.csv", b"name,hands\nBay,1\n\"Roan,2\nDun,3\n")
+        .expect(2)
+        .says("a quote on line 3 is never closed");
     batch("a.json", b"[\n{}\n]").expect(2).says("one JSON object on each line");
     batch("a.jsonl", b"{\"name\": \"a\", \"hands\": 1}\n{oops\n")
         .expect(1)

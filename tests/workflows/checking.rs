@@ -58,6 +58,14 @@ fn each_mistake_is_found_with_its_line_and_a_way_out() {
         ("steps.draft.summary", "steps.drafts.summary", 15, "Did you mean `draft`?"),
         ("steps.draft.summary", "steps.draft.sumary", 15, "Did you mean `summary`?"),
         (r#""input.text""#, r#""steps.draft""#, 16, "a branch cannot see `steps`"),
+        ("max_visits = 2", "max_visits = 2\nseconds = '3s'", 11, "invalid type"),
+        ("properties.title", "requierd = [], properties.title", 4, "Did you mean `required`?"),
+        (
+            r#"{ to = "end" }"#,
+            r#"{ on = "either", to = "end" }, { on = "timeout", to = "done" }"#,
+            11,
+            "Move this one above it",
+        ),
         ("outputs.a", "outputs.b", 18, "there is no branch `b`"),
     ] {
         check(&GOOD.replace(right, wrong))

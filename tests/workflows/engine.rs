@@ -117,9 +117,11 @@ fn a_branch_that_waits_does_not_hold_up_the_others() {
         (report["waiting"][1]["question"].as_str(), report["changes"][0]["path"].as_str()),
         (Some("First?"), Some("a"))
     );
-    world.run(&["answer", "last", "--item", "2", "one"]).expect(3);
+    world.run(&["answer", "last", "which?"]).expect(2).says("several questions");
+    world.run(&["answer", "last", "--item", "1", "two"]).expect(3);
+    world.run(&["answer", "last", "--item", "1", "stale"]).expect(2);
     assert_eq!(
-        world.run(&["answer", "last", "two", "--json"]).expect(0).json()["output"],
+        world.run(&["answer", "last", "--item", "2", "one", "--json"]).expect(0).json()["output"],
         "onetwo"
     );
 }

@@ -42,7 +42,9 @@ pub struct RowResult {
     pub error: Option<String>,
     /// Why a person should look at it.
     pub review: Vec<String>,
-    /// An earlier batch had taken it this far.
+    /// What it waits for.
+    pub waiting: Vec<String>,
+    /// An earlier batch began it.
     #[serde(skip)]
     pub reused: bool,
 }
@@ -130,14 +132,16 @@ async fn run_row(
         output: Value::Null,
         error,
         review: Vec::new(),
+        waiting: Vec::new(),
         reused: false,
     };
     match running.await {
-        Ok((Report { run, output, error, review, .. }, reused)) => RowResult {
+        Ok((Report { run, output, error, review, waiting, .. }, reused)) => RowResult {
             id: Some(run.id),
             status: run.status,
             output,
             review,
+            waiting: waiting.iter().map(|it| it.question.topic()).collect(),
             reused,
             ..failed(error)
         },

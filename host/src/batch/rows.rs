@@ -9,6 +9,8 @@ use serde_json::{Map, Value};
 use crate::error::{suggest, usage};
 use crate::text::read_document;
 
+const END: &str = "\0end";
+
 pub struct Row {
     pub line: u64,
     pub input: Result<Value, String>,
@@ -44,6 +46,8 @@ fn from_json_lines(text: &str) -> Result<Vec<Row>, String> {
 }
 
 fn from_csv(text: &str, schema: &Value) -> Result<Vec<Row>, String> {
+    // A quote that is never closed would take in this last row, and all before it.
+    let text = &format!("{text}\n{END}");
     let read = |separator| {
         let mut reader = csv::ReaderBuilder::new();
         reader.delimiter(separator).has_headers(false).flexible(true).trim(csv::Trim::All);
@@ -54,8 +58,15 @@ fn from_csv(text: &str, schema: &Value) -> Result<Vec<Row>, String> {
     let separator = [b'\t', b';', b',']
         .into_iter()
         .max_by_key(|it| read(*it).next().map(|header| header.len()));
-    let mut records = read(separator.expect("there are three"));
-    let names = header(&records.next().unwrap_or_default(), schema)?;
+    let mut records: Vec<_> = read(separator.expect("there are three")).collect();
+    if let Some(last) = records.pop().filter(|last| &last[0] != END) {
+        return Err(format!(
+            "a quote on line {} is never closed",
+            last.position().expect("it was read").line()
+        ));
+    }
+    let mut records = records.into_iter();
+    let names = header(&records.next().ok_or("it has no rows")?, schema)?;
     let row = |record: StringRecord| {
         let start = record.position().expect("it was read");
         // The reader counts from before any blank lines.
@@ -116,9 +127,7 @@ fn fields(names: &[String], record: &StringRecord, schema: &Value) -> Result<Val
             _ if is_text => cell.into(),
             _ if kind == "boolean" => cell.to_lowercase().parse().unwrap_or_else(|_| cell.into()),
             _ => cell.parse().map_err(|_| {
-                format!(
-                    "`{name}` must be {kind} as JSON writes it, such as 1234.5, and is `{cell}`"
-                )
+                format!("`{name}` must be {kind}, written as in JSON, and is `{cell}`")
             })?,
         };
         fields.insert(name.into(), value);

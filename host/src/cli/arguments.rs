@@ -42,7 +42,7 @@ pub enum Command {
         limit: u32,
     },
     /// Show what happened in a run, and where it stands
-    Show { run: String },
+    Show(super::show::ShowArguments),
     /// Print a run's changes as a patch
     Diff { run: String },
     /// Put a run's staged changes into the real folder
@@ -91,6 +91,17 @@ pub enum Command {
     /// Make, share and manage skills, and what they may do
     #[command(subcommand)]
     Skill(SkillCommand),
+    /// Add to, search and review what agents can recall
+    Memory(super::memory::MemoryArguments),
+    /// What finished runs have taught
+    Experience(super::experience::ExperienceArguments),
+    /// List the rules that Tackroom proposes, and enforce them or not
+    Rules {
+        #[command(subcommand)]
+        command: Option<super::experience::RulesCommand>,
+        #[command(flatten)]
+        place: Place,
+    },
     /// List, check and draw workflows
     #[command(subcommand)]
     Workflow(super::workflows::WorkflowCommand),

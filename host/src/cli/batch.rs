@@ -18,11 +18,19 @@ impl App {
         at_once: NonZeroUsize,
     ) -> Result<Exit> {
         let batch = self.host.runs().batch(request, file).await?;
+        self.terminal.say(&format!(
+            "{} rows. If this is interrupted, the same command carries on.",
+            batch.size()
+        ));
         let (size, bar) = (batch.size(), self.progress.bar(batch.size()));
         let ended = |row: &RowResult| {
             bar.inc(1);
-            let why =
-                row.error.as_ref().map(|it| format!(": {}", line(it, 300))).unwrap_or_default();
+            let why = row
+                .error
+                .as_ref()
+                .or(row.waiting.first())
+                .map(|it| format!(": {}", line(it, 300)))
+                .unwrap_or_default();
             if row.status != Status::Done || bar.is_hidden() {
                 let run = row.id.as_ref().map(|id| format!(", run {id}")).unwrap_or_default();
                 let text = format!(
@@ -52,7 +60,7 @@ impl App {
         let [done, failed, waiting] = [Status::Done, Status::Failed, Status::Waiting].map(count);
         self.terminal.say(&format!("{done} done, {failed} failed, {waiting} waiting."));
         if reused > 0 {
-            self.terminal.say(&format!("{reused} of these are from an earlier batch. A new --idempotency-key runs all rows afresh."));
+            self.terminal.say(&format!("{reused} of these were begun by an earlier batch. A new --idempotency-key runs all rows afresh."));
         }
         if waiting > 0 {
             self.terminal

@@ -3,12 +3,15 @@
 mod arguments;
 mod batch;
 mod call;
+mod experience;
 mod mcp;
+mod memory;
 mod progress;
 mod prompt;
 mod render;
 mod runs;
 mod secrets;
+mod show;
 mod skills;
 mod terminal;
 mod timeline;
@@ -95,7 +98,7 @@ impl App {
         match command {
             Command::Run(arguments) => self.start(arguments).await,
             Command::Runs { limit } => self.list_runs(limit),
-            Command::Show { run } => self.show(&run),
+            Command::Show(arguments) => self.show(arguments),
             Command::Diff { run } => self.diff(&run),
             Command::Apply { run, paths } => {
                 self.delivered("Applied", self.host.runs().apply(&run, &paths)?)
@@ -118,6 +121,9 @@ impl App {
             Command::Call(arguments) => self.call(arguments).await,
             Command::Mcp(arguments) => self.mcp(arguments).await,
             Command::Skill(command) => self.skill(command).await,
+            Command::Memory(arguments) => self.memory(arguments).await,
+            Command::Experience(arguments) => self.experience(arguments).await,
+            Command::Rules { command, place } => self.rules(command, place),
             Command::Workflow(command) => self.workflow(command).await,
             Command::Schema { format } => {
                 Terminal { json: true, ..self.terminal }.result(&format.schema(), String::new)

@@ -27,7 +27,7 @@ pub fn report(report: &Report) -> String {
         Status::Running => parts.push(format!("Run {id} is running.")),
         Status::Waiting => {
             parts.push(format!("Run {id} is waiting for you."));
-            for (number, pending) in (1..).zip(&report.waiting) {
+            for pending @ Pending { item: number, .. } in &report.waiting {
                 let item = if report.waiting.len() > 1 {
                     format!(" --item {number}")
                 } else {

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::json;
-use tackroom::{Answer, FileChange, ModelChoice, Overrides, Report, RunRequest, Status};
+use tackroom::{Answer, FileChange, ModelChoice, Overrides, Report, RunFilter, RunRequest, Status};
 
 use super::arguments::{RunArguments, Which};
 use super::call::read_json;
-use super::terminal::{line, quoted, safe};
-use super::{App, Exit, render, timeline, usage};
+use super::terminal::{line, safe};
+use super::{App, Exit, render, usage};
 
 impl From<Status> for Exit {
     fn from(status: Status) -> Self {
@@ -75,10 +75,16 @@ impl App {
         if report.waiting.is_empty() {
             return Err(usage(format!("run {id} is {}, and waits for nothing", report.run.status)));
         }
-        let mut chosen = (1..)
-            .zip(&report.waiting)
-            .filter(|(number, _)| item.is_none_or(|item| item == *number));
-        let Some((_, pending)) = chosen.find(|(_, pending)| pending.question.takes(&answer)) else {
+        let fits = |it: &&tackroom::Pending| {
+            item.is_none_or(|item| item == it.item) && it.question.takes(&answer)
+        };
+        let mut chosen = report.waiting.iter().filter(fits);
+        if matches!(answer, Answer::Text(_)) && chosen.clone().count() > 1 {
+            return Err(usage(format!(
+                "run {id} has several questions. Pick one with --item N, as `tackroom show {id}` lists them"
+            )));
+        }
+        let Some(pending) = chosen.next() else {
             return Err(usage(format!(
                 "run {id} waits for something else. `tackroom show {id}` says what"
             )));
@@ -87,7 +93,7 @@ impl App {
     }
 
     pub fn list_runs(&self, limit: u32) -> Result<Exit> {
-        let runs = self.host.runs().list(limit)?;
+        let runs = self.host.runs().list(&RunFilter { limit, ..RunFilter::default() })?;
         self.terminal.result(&runs, || {
             let rows = runs.iter().map(|run| {
                 let status =
@@ -105,24 +111,6 @@ impl App {
             } else {
                 rows.collect()
             }
-        })
-    }
-
-    pub fn show(&self, run: &str) -> Result<Exit> {
-        let report = self.host.runs().report(run)?;
-        let events = self.host.runs().events(&report.run.id)?;
-        let mut value = serde_json::to_value(&report)?;
-        if self.terminal.json {
-            value["events"] = serde_json::to_value(&events)?;
-        }
-        self.terminal.result(&value, || {
-            let place = safe(&report.workspace.to_string_lossy());
-            format!(
-                "Goal, in {place}:\n{}\n\n{}\n{}",
-                quoted(&report.run.goal),
-                timeline::timeline(&events),
-                render::report(&report)
-            )
         })
     }
 

@@ -106,3 +106,15 @@ pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
         })
         .collect()
 }
+
+/// The fields `columns` of some JSON objects, as a table with a heading.
+pub fn records(columns: &[&str], rows: &[serde_json::Value]) -> String {
+    let row = |row: &serde_json::Value| {
+        columns.iter().map(|key| tackroom::plain(&row[key]).into()).collect()
+    };
+    table(
+        [columns.iter().map(|it| it.replace('_', " ")).collect()]
+            .into_iter()
+            .chain(rows.iter().map(row)),
+    )
+}

@@ -11,6 +11,7 @@ pub fn describe(event: &Event) -> Option<String> {
     Some(match event {
         Event::Started { kind, .. } if kind == "agent" => "started".into(),
         Event::Restarted => "strayed from its journal, so it starts afresh".into(),
+        Event::Compacted { .. } => "starts a new conversation from a summary".into(),
         Event::Replied(replied) => {
             let name = |part: &Part| {
                 if let Part::Call { name, .. } = part { Some(line(name, 64)) } else { None }
@@ -53,6 +54,7 @@ pub fn describe(event: &Event) -> Option<String> {
                 ["kind", "from", "to", "body"].map(|key| line(&plain(&value[key]), BRIEF));
             format!("message {}, {kind} from {from} to {to}: {body}", value["id"])
         }
+        Event::Tried(StepOutcome { cause: Some(tackroom::Cause::NeedInfo), .. }) => return None,
         Event::Tried(StepOutcome { error: Some(error), .. }) => {
             format!("tries again, after: {}", line(error, BRIEF))
         }

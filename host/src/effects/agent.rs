@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::conversation::Conversations;
 use super::loops::Loops;
-use super::{Books, Door, SUBMIT, StepOutcome, Stop, Stream, Toolbox};
+use super::{Books, Cause, Door, Results, SUBMIT, StepOutcome, Stop, Stream, Toolbox};
 use crate::gates::Gates;
 use crate::model::Model;
 use crate::sandbox::{Brief, Limits, PhaseRequest, ToolOutcome};
@@ -32,6 +32,11 @@ pub struct Agent<'a> {
     pub max_turns: u32,
     pub max_repairs: u32,
     pub temperature: Option<f64>,
+    pub context_tokens: u64,
+    pub results: Arc<Results>,
+    /// How much of the instructions is about skills, and how much of the input is from memory.
+    pub skills_bytes: u64,
+    pub memory_bytes: u64,
     /// Another agent waits for it.
     pub is_called: bool,
 }
@@ -51,14 +56,15 @@ impl Agent<'_> {
             stage.discard();
             result = self.attempt(input, stream, stage).await;
         }
-        Ok(match result? {
-            Ok(artifact) => StepOutcome::done(artifact),
-            Err(why) => StepOutcome::failed(format!(
-                "The phase `{}` {}",
-                self.phase.name,
-                excerpt(&why, 20_000)
-            )),
-        })
+        let mut outcome = result?;
+        let (what, name) = if self.phase.name == "agent" {
+            ("agent", self.name)
+        } else {
+            ("phase", &*self.phase.name)
+        };
+        outcome.error =
+            outcome.error.map(|why| format!("The {what} `{name}` {}", excerpt(&why, 20_000)));
+        Ok(outcome)
     }
 
     async fn attempt(
@@ -66,7 +72,7 @@ impl Agent<'_> {
         input: &Map<String, Value>,
         stream: &Stream,
         stage: &mut Stage,
-    ) -> Result<Result<Value, String>, Stop> {
+    ) -> Result<StepOutcome, Stop> {
         let program = self.registry.program(self.phase, self.limits).await?;
         let brief = Brief {
             instructions: format!(
@@ -96,48 +102,57 @@ impl Agent<'_> {
         loop {
             let effect = turns + calls_made;
             match phase.next().await {
-                PhaseRequest::Open { instructions } => {
-                    conversations.open(instructions, &self.tools)
-                }
+                PhaseRequest::Open { instructions } => conversations.open(instructions),
                 PhaseRequest::Send { .. } if turns == self.max_turns => {
-                    return Ok(Err(format!(
-                        "used all {turns} of its turns (max_turns) without submitting a result"
-                    )));
+                    return Ok(StepOutcome::failed_by(
+                        Cause::OutOfTurns,
+                        format!(
+                            "used all {turns} of its turns (max_turns) without submitting a result"
+                        ),
+                    ));
                 }
                 PhaseRequest::Send { conversation, messages, reply } => {
-                    _ = reply.send(conversations.send(effect, conversation, messages).await?);
+                    match conversations.send(effect, conversation, messages).await? {
+                        Ok(answer) => _ = reply.send(answer),
+                        Err(why) => return Ok(StepOutcome::failed_by(Cause::Overflow, why)),
+                    }
                     turns += 1;
                 }
                 PhaseRequest::Calls { calls, outcomes } => {
                     let most = self.max_turns.saturating_mul(CALLS_PER_TURN);
                     calls_made = calls_made.saturating_add(calls.len() as u32);
                     if calls_made > most {
-                        return Ok(Err(format!(
-                            "made more than {most} tool calls ({CALLS_PER_TURN} times max_turns)"
-                        )));
+                        return Ok(StepOutcome::failed_by(
+                            Cause::OutOfTurns,
+                            format!(
+                                "made more than {most} tool calls ({CALLS_PER_TURN} times max_turns)"
+                            ),
+                        ));
                     }
                     let (ids, requests): (Vec<_>, _) =
                         calls.into_iter().map(|it| (it.id, (it.name, parse(it.arguments)))).unzip();
                     let mut answers = Vec::new();
                     let made = door.call_all(effect, requests, stage).await?;
-                    for (id, called) in ids.into_iter().zip(&made) {
-                        let answer = ToolOutcome {
-                            id,
-                            ok: called.done.outcome.ok,
-                            text: called.done.outcome.text(),
-                        };
+                    for ((id, called), cut) in
+                        ids.into_iter().zip(&made).zip(self.results.cuts(&made))
+                    {
+                        let answer =
+                            ToolOutcome { id, ok: called.done.outcome.ok, text: called.shown(cut) };
                         repairs += u32::from(called.tool == SUBMIT && !answer.ok);
                         if repairs > self.max_repairs {
-                            return Ok(Err(format!(
-                                "submitted {repairs} invalid results (max_repairs). The last: {}",
-                                answer.text
-                            )));
+                            return Ok(StepOutcome::failed_by(
+                                Cause::Invalid,
+                                format!(
+                                    "submitted {repairs} invalid results (max_repairs). The last: {}",
+                                    answer.text
+                                ),
+                            ));
                         }
-                        conversations.expect(called.effect, &answer);
+                        conversations.expect(called, cut, &answer);
                         answers.push(answer);
                     }
                     match (loops.watch(&made), answers.last_mut()) {
-                        (Err(why), _) => return Ok(Err(why)),
+                        (Err(why), _) => return Ok(StepOutcome::failed_by(Cause::Looping, why)),
                         (Ok(Some(correction)), Some(last)) => {
                             last.text += &format!("\n[host] {correction}")
                         }
@@ -145,8 +160,12 @@ impl Agent<'_> {
                     }
                     _ = outcomes.send(answers);
                 }
-                PhaseRequest::Done(returned) => {
-                    return Ok(returned.and_then(|artifact| self.accept(artifact)));
+                PhaseRequest::Done(Err(why)) => return Ok(StepOutcome::failed(why)),
+                PhaseRequest::Done(Ok(artifact)) => {
+                    return Ok(self.accept(artifact).map_or_else(
+                        |why| StepOutcome::failed_by(Cause::Invalid, why),
+                        StepOutcome::done,
+                    ));
                 }
             }
         }

@@ -199,9 +199,7 @@ impl Budget {
         let question = Question::Budget(shortfall);
         match self.declined {
             true => anyhow!("The run stopped, as {}", question.topic()).into(),
-            false => {
-                Stop::Waiting(vec![Pending { stream: BUDGET_STREAM.into(), effect: 0, question }])
-            }
+            false => Stop::Waiting(vec![Pending::new(BUDGET_STREAM, 0, question)]),
         }
     }
 

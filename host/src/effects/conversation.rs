@@ -1,124 +1,163 @@
 //! The conversations of one context. The host holds them, so it can journal only what is new.
 
 use std::collections::HashMap;
-use std::time::Instant;
+use std::sync::Arc;
 
-use super::{Agent, Event, Replied, Sent, Stop, Stream, Toolbox};
-use crate::amounts::{Amounts, Measure};
-use crate::model::{Part, Said, Transcript, Turn, Usage};
+use serde_json::{Value, json};
+
+use super::compaction::summarise;
+use super::exchange::Exchange;
+use super::window::{BYTES_PER_TOKEN, Window};
+use super::{ASK_USER, Agent, Called, Event, Sent, Stop, Stream};
+use crate::model::{Overflow, Part, Said, Transcript, Turn};
 use crate::sandbox::{Call, Message, Reply, ToolOutcome};
 
-/// Room to reserve for a reply, in tokens. No model writes more than the first, so that one is not
-/// sent as a limit. The others are for when the budget is tight.
-const REPLY_ROOM: [u32; 4] = [131_072, 16_384, 4096, 1024];
+/// How often one request may be put right after a provider says that it is too long.
+const MOST_OVERFLOWS: u32 = 4;
 
 pub struct Conversations<'a> {
     agent: &'a Agent<'a>,
     stream: &'a Stream,
-    transcripts: Vec<Transcript>,
-    /// Outcomes given to the phase since its last turn, by call id, with their effects.
-    outcomes: HashMap<String, (u32, String)>,
+    windows: Vec<Window>,
+    /// The agent's budget, or less once the provider has shown its own to be smaller.
+    most_tokens: u64,
+    /// Outcomes given to the phase since its last turn, by call id, each with its cut and its text.
+    outcomes: HashMap<String, (Arc<Called>, Option<usize>, String)>,
+    answers: Vec<Value>,
 }
 
 impl<'a> Conversations<'a> {
     pub fn new(agent: &'a Agent, stream: &'a Stream) -> Self {
-        Self { agent, stream, transcripts: Vec::new(), outcomes: HashMap::new() }
+        let (windows, outcomes, answers) = Default::default();
+        Self { agent, stream, windows, most_tokens: agent.context_tokens, outcomes, answers }
     }
 
-    pub fn open(&mut self, instructions: String, tools: &Toolbox) {
-        let tools =
-            tools.iter().map(|(name, it)| (name.as_str(), it.description(), &it.parameters().json));
-        self.transcripts.push(Transcript::new(instructions, tools, self.agent.temperature));
+    pub fn open(&mut self, instructions: String) {
+        let Agent { tools, temperature, skills_bytes, memory_bytes, .. } = self.agent;
+        let tools = tools.iter().map(|(name, it)| json!({ "name": name, "description": it.description(), "parameters": it.parameters().json }));
+        self.windows.push(Window::new(
+            Transcript::new(instructions, tools.collect(), *temperature),
+            *skills_bytes,
+            *memory_bytes,
+        ));
     }
 
     /// Notes an outcome that the journal already holds, so that passing it on stores no copy.
-    pub fn expect(&mut self, effect: u32, outcome: &ToolOutcome) {
-        self.outcomes.insert(outcome.id.clone(), (effect, outcome.text.clone()));
+    pub fn expect(&mut self, called: &Arc<Called>, cut: Option<usize>, outcome: &ToolOutcome) {
+        if called.tool == ASK_USER && outcome.ok {
+            self.answers.push(json!({ "question": called.arguments["question"], "answer": called.done.outcome.value }));
+        }
+        self.outcomes.insert(outcome.id.clone(), (called.clone(), cut, outcome.text.clone()));
     }
 
-    /// The model's reply: from the journal if it is there, and otherwise from the model.
+    /// The model's reply. The inner error says why the context cannot go on.
     pub async fn send(
         &mut self,
         effect: u32,
         conversation: usize,
         messages: Vec<Message>,
-    ) -> Result<Reply, Stop> {
+    ) -> Result<Result<Reply, String>, Stop> {
         let said: Vec<Said> = messages.into_iter().map(Said::from).collect();
         let sent: Vec<Sent> = said.iter().map(|said| self.shortest_record(said)).collect();
-        self.outcomes.clear();
-        let transcript = &mut self.transcripts[conversation];
-        let instructions = transcript.is_empty().then(|| transcript.instructions().to_owned());
-        transcript.tell(&said);
+        let (outcomes, window) =
+            (std::mem::take(&mut self.outcomes), &mut self.windows[conversation]);
+        let opens = window.transcript.is_empty();
+        window.tell(&said, |id| outcomes.get(id).map(|it| it.0.tool.as_str()));
 
-        let turn = match self.stream.earlier(effect) {
-            [Event::Replied(it)]
-                if (it.conversation, &it.instructions, &it.sent)
-                    == (conversation, &instructions, &sent) =>
-            {
-                it.turn.clone()
+        let (mut turn, mut is_fresh) = (None, opens);
+        for event in self.stream.earlier(effect) {
+            match event {
+                Event::Compacted { summary, tokens, .. } => {
+                    window.start_anew(summary);
+                    (self.most_tokens, is_fresh) = (*tokens, true);
+                }
+                Event::Replied(it) if it.summarises => {}
+                Event::Replied(it)
+                    if (it.conversation, &it.sent) == (conversation, &sent)
+                        && it.opening.as_ref().map(|it| &*it.instructions)
+                            == opens.then(|| window.transcript.instructions()) =>
+                {
+                    turn = Some(it.turn.clone())
+                }
+                _ => return Err(Stop::Diverged),
             }
-            [_, ..] => return Err(Stop::Diverged),
-            [] => {
-                let (turn, spent) = ask(self.agent, transcript, self.stream).await?;
-                let (agent, model) = (self.agent.name.into(), self.agent.model.name());
-                let replied = Replied {
-                    effect,
-                    agent,
-                    conversation,
-                    model,
-                    instructions,
-                    sent,
-                    turn: turn.clone(),
-                    spent,
-                };
-                self.stream.append(&Event::Replied(replied))?;
-                turn
-            }
+        }
+        let exchange = Exchange { agent: self.agent, stream: self.stream, effect, conversation };
+        let turn = match turn {
+            Some(turn) => turn,
+            None => match self.ask(&exchange, sent, opens, is_fresh).await? {
+                Ok(turn) => turn,
+                Err(why) => return Ok(Err(why)),
+            },
         };
-        transcript.hear(&turn);
-        Ok(turn.into())
+        self.windows[conversation].hear(&turn);
+        Ok(Ok(turn.into()))
+    }
+
+    /// Starts the conversation anew first if it is near its budget, or if the provider refuses it.
+    async fn ask(
+        &mut self,
+        exchange: &Exchange<'_>,
+        sent: Vec<Sent>,
+        opens: bool,
+        is_fresh: bool,
+    ) -> Result<Result<Turn, String>, Stop> {
+        let window = &mut self.windows[exchange.conversation];
+        // Where the opening fills most of the budget, a summary at every turn would gain nothing.
+        let is_near = window.tokens() > self.most_tokens / 5 * 4
+            && window.growth() / BYTES_PER_TOKEN > self.most_tokens / 3;
+        let (mut must_shrink, mut overflows) =
+            (!is_fresh && (is_near || window.tokens() > self.most_tokens), 0);
+        loop {
+            let asking = async {
+                if must_shrink {
+                    let Some(summary) =
+                        summarise(exchange, window, self.most_tokens, &self.answers).await?
+                    else {
+                        return Ok(
+                            Err("outgrew its context, and the model gave no summary".into()),
+                        );
+                    };
+                    window.start_anew(&summary);
+                    let (effect, tokens) = (exchange.effect, self.most_tokens);
+                    self.stream.append(&Event::Compacted {
+                        effect,
+                        summary,
+                        tokens,
+                        overflowed: overflows > 0,
+                    })?;
+                }
+                if window.tokens() > self.agent.context_tokens {
+                    let (needed, most) = (window.tokens(), self.agent.context_tokens);
+                    return Ok(Err(format!(
+                        "needs about {needed} tokens for its instructions, tools and input, and may use {most} (context_tokens)"
+                    )));
+                }
+                exchange.ask(window, sent.clone(), (opens, false)).await.map(Ok)
+            };
+            match asking.await {
+                Err(Stop::Fatal(error))
+                    if error.is::<Overflow>() && !opens && overflows < MOST_OVERFLOWS =>
+                {
+                    self.most_tokens = self.most_tokens.min(window.tokens())
+                        * if overflows == 0 { 3 } else { 2 }
+                        / 4;
+                    (must_shrink, overflows) = (true, overflows + 1);
+                }
+                result => return result,
+            }
+        }
     }
 
     fn shortest_record(&self, said: &Said) -> Sent {
         if let Said::Result { id, text } = said
-            && let Some((effect, _)) = self.outcomes.get(id).filter(|(_, known)| known == text)
+            && let Some((called, cut, _)) =
+                self.outcomes.get(id).filter(|(.., known)| known == text)
         {
-            return Sent::OutcomeOf { effect: *effect, id: id.clone() };
+            return Sent::OutcomeOf { effect: called.effect, id: id.clone(), cut: *cut };
         }
         Sent::Said(said.clone())
     }
-}
-
-/// One request to the model, within the budget.
-async fn ask(
-    Agent { name, model, books, .. }: &Agent<'_>,
-    transcript: &Transcript,
-    stream: &Stream,
-) -> Result<(Turn, Amounts), Stop> {
-    let cost = |tokens: u64, usd: Option<f64>| {
-        let counts = [(Measure::Tokens, tokens as f64), (Measure::Turns, 1.0)];
-        Amounts::of(counts.into_iter().chain(usd.map(|it| (Measure::Usd, it))))
-    };
-    let input = transcript.most_tokens();
-    let worst = REPLY_ROOM
-        .map(u64::from)
-        .map(|output| cost(input + output, model.price.map(|it| it.at_most(input, output))));
-    let (place, mut reservation) = books.budget.reserve(name, &worst, 2).await?;
-
-    let on_retry = |reason: &str, wait: std::time::Duration| {
-        stream.append(&Event::Retried { reason: reason.into(), wait_ms: wait.as_millis() as u64 })
-    };
-    let (started, limit) = (Instant::now(), (place > 0).then_some(REPLY_ROOM[place]));
-    let turn = books.budget.in_time(model.reply(transcript, limit, on_retry)).await??;
-    // A server that reports no usage must not be free.
-    let usage = match turn.usage {
-        Usage { input: 0, .. } => Usage { input, output: turn.most_tokens(), ..Usage::default() },
-        reported => reported,
-    };
-    let time = Amounts::of([(Measure::Seconds, started.elapsed().as_secs_f64())]);
-    reservation.spent =
-        cost(usage.input + usage.output, model.price.map(|it| it.of(usage))).with(&time);
-    Ok((turn, reservation.spent.clone()))
 }
 
 impl From<Message> for Said {

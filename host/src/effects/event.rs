@@ -9,10 +9,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Answer, Done, Entry, Pending, Question};
+use super::{Answer, Done, Entry, Makeup, Pending, Question};
 use crate::amounts::{Amounts, Measure};
 use crate::gates::Decision;
 use crate::model::{Said, Turn};
+use crate::store::Digest;
 use crate::workspace::Layer;
 
 /// One fact about a run. `effect` numbers a context's requests in the order that it made them.
@@ -30,6 +31,13 @@ pub enum Event {
     /// The phase strayed from its journal, so the effects before this no longer count.
     Restarted,
     Replied(Replied),
+    /// The conversation started anew from its opening and this, for a context of `tokens`.
+    Compacted {
+        effect: u32,
+        summary: String,
+        tokens: u64,
+        overflowed: bool,
+    },
     Retried {
         reason: String,
         wait_ms: u64,
@@ -107,22 +115,40 @@ pub struct Replied {
     pub agent: String,
     pub conversation: usize,
     pub model: String,
-    /// The system prompt, with a conversation's first exchange.
+    /// With a conversation's first exchange.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub instructions: Option<String>,
+    pub opening: Option<Opening>,
+    /// It is the host's own request for a summary, and no part of the conversation.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub summarises: bool,
+    /// The limit that was put on the reply, in tokens.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub most_output: Option<u32>,
+    /// The request's tokens, by origin.
+    pub makeup: Makeup,
     pub sent: Vec<Sent>,
     pub turn: Turn,
     /// What the budget was charged, time included.
     pub spent: Amounts,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Opening {
+    pub instructions: String,
+    /// A blob that lists the tools on offer.
+    pub tools: Digest,
+    pub temperature: Option<f64>,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Sent {
-    /// The outcome of an earlier effect, unchanged, as the answer to the call `id`.
+    /// The outcome of an earlier effect, whole or `cut` to so many bytes, as the answer to the call `id`.
     OutcomeOf {
         effect: u32,
         id: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cut: Option<usize>,
     },
     Said(Said),
 }
@@ -164,17 +190,28 @@ pub struct StepOutcome {
     pub cause: Option<Cause>,
 }
 
-/// The failures that a workflow can tell from the rest.
+/// The failures that the host can tell from the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     Timeout,
     NeedInfo,
+    OutOfTurns,
+    Looping,
+    Overflow,
+    /// A value did not fit its schema.
+    Invalid,
+    /// An assertion did not hold.
+    Unmet,
 }
 
 impl StepOutcome {
     pub(crate) fn done(output: Value) -> Self {
         Self { output, ..Self::default() }
+    }
+
+    pub(crate) fn failed_by(cause: Cause, error: impl Into<String>) -> Self {
+        Self { cause: Some(cause), ..Self::failed(error) }
     }
 
     pub(crate) fn failed(error: impl Into<String>) -> Self {
@@ -251,6 +288,7 @@ impl Event {
             Self::Replied(Replied { effect, .. })
             | Self::Sending { effect, .. }
             | Self::Posted { effect, .. }
+            | Self::Compacted { effect, .. }
             | Self::Asked { effect, .. }
             | Self::Answered { effect, .. } => Some(*effect),
             Self::Called(called) => Some(called.effect),

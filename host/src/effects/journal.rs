@@ -66,7 +66,7 @@ impl Journal {
 
     pub fn answer(
         &self,
-        Pending { stream, effect, question }: Pending,
+        Pending { stream, effect, question, .. }: Pending,
         answer: Answer,
     ) -> Result<()> {
         self.append(&stream, &Event::Answered { effect, question, answer })
@@ -163,6 +163,6 @@ impl Stream {
         if !self.earlier(effect).iter().any(is_this) {
             self.append(&Event::Asked { effect, question: question.clone() })?;
         }
-        Err(Stop::Waiting(vec![Pending { stream: self.name.clone(), effect, question }]))
+        Err(Stop::Waiting(vec![Pending::new(&self.name, effect, question)]))
     }
 }

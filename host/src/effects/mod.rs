@@ -4,10 +4,12 @@ mod agent;
 mod budget;
 mod catalog;
 mod commands;
+mod compaction;
 mod component;
 mod conversation;
 mod door;
 mod event;
+mod exchange;
 mod guide_tools;
 mod guides;
 mod history;
@@ -16,8 +18,11 @@ mod journal;
 mod log;
 mod loops;
 mod question;
+mod recall;
 mod remote;
+mod results;
 mod tool;
+mod window;
 
 pub use agent::Agent;
 pub use budget::{Budget, Caps, Shortfall};
@@ -25,7 +30,9 @@ pub use catalog::{Catalog, Pins, belongs_to};
 pub use commands::{CHECK, Commands};
 pub use component::toolbox;
 pub use door::{Books, Door};
-pub use event::{Called, Cause, Event, Move, Next, Replied, Sent, Status, StepOutcome, Stopped};
+pub use event::{
+    Called, Cause, Event, Move, Next, Opening, Replied, Sent, Status, StepOutcome, Stopped,
+};
 pub use guide_tools::ACTIVATE;
 pub use guides::Guides;
 pub use history::History;
@@ -33,8 +40,11 @@ pub use host_tools::{ASK_USER, AskUser, HostTool, SUBMIT, Submit, parameters, qu
 pub use journal::{Journal, Notice, Observer, Record, Stream};
 pub use log::{Entries, Entry, Log};
 pub use question::{Answer, Outlook, Pending, Question};
+pub use recall::{MemorySettings, Recall, toolbox as memory_tools};
 pub use remote::{pin_tools, server};
+pub use results::{RESULT_READ, Results};
 pub use tool::{Done, Invocation, Outcome, Performed, Tool, Toolbox};
+pub use window::Makeup;
 
 /// Why work stopped short of an outcome. The journal holds all that is needed to go on.
 pub enum Stop {

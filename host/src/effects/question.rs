@@ -92,8 +92,10 @@ impl Question {
 }
 
 /// A question, and the effect that its answer is bound to.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pending {
+    /// What to answer it by. No other question in the run ever has this number.
+    pub item: usize,
     /// The context that waits.
     pub stream: String,
     /// Its effect that waits.
@@ -101,4 +103,18 @@ pub struct Pending {
     /// What it wants to know.
     #[serde(flatten)]
     pub question: Question,
+}
+
+impl Pending {
+    /// It gets its number when the run stops.
+    pub(crate) fn new(stream: &str, effect: u32, question: Question) -> Self {
+        Self { item: 0, stream: stream.into(), effect, question }
+    }
+}
+
+impl PartialEq for Pending {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.stream, self.effect, &self.question)
+            == (&other.stream, other.effect, &other.question)
+    }
 }

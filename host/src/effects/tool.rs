@@ -8,15 +8,13 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::results::SHOWN_BYTES;
 use super::{Answer, Books, Log, Question, Stop, Stream};
 use crate::gates::Tier;
 use crate::sandbox::{HostRule, Leave};
 use crate::text::{excerpt, plain};
 use crate::validation::Schema;
 use crate::workspace::{Layer, Seen, Stage};
-
-/// The most of one result that a model is shown.
-const SHOWN_BYTES: usize = 64_000;
 
 pub type Toolbox = BTreeMap<String, Arc<dyn Tool>>;
 
@@ -155,12 +153,16 @@ impl Outcome {
         Self { ok: false, ..Self::success(error) }
     }
 
-    /// As a model is shown it.
+    /// In words, cut to a size that a model can be shown.
     pub fn text(&self) -> String {
+        self.framed(|text| excerpt(text, SHOWN_BYTES).into())
+    }
+
+    pub(super) fn framed(&self, cut: impl FnOnce(&str) -> String) -> String {
         let value = plain(&self.value);
         let value = if value.is_empty() || self.value.is_null() { "(no output)" } else { &value };
         let prefix = if self.ok { "" } else { "Error: " };
         let notes: String = self.notes.iter().map(|note| format!("\n[host] {note}")).collect();
-        format!("{prefix}{}{notes}", excerpt(value, SHOWN_BYTES))
+        format!("{prefix}{}{notes}", cut(value))
     }
 }

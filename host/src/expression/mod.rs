@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use cel::objects::{Key, Map};
 use cel::{Context, Env, Program};
 use schemars::JsonSchema;
@@ -25,6 +25,10 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     environment.add_extension(cel::extensions::strings).expect("a standard extension");
     environment.into()
 });
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unevaluable(String);
 
 /// An expression in CEL.
 // Parsed when it is read, so that a mistake is reported with its line.
@@ -47,15 +51,27 @@ impl Expression {
             }
         }
         let failed = |why: &dyn fmt::Display| {
-            anyhow!("cannot evaluate `{self}`: {}", excerpt(&why.to_string(), 300))
+            let why = why.to_string();
+            let advice = match why.split(' ').next() {
+                Some("No") if why.contains("key") => {
+                    ". For a field that may be missing, write a.?field.orValue(...)"
+                }
+                Some("Unsupported") if why.contains("Float") => {
+                    ". To mix whole numbers and fractions, write double(n)"
+                }
+                _ => "",
+            };
+            Unevaluable(format!("cannot evaluate `{self}`: {}{advice}", excerpt(&why, 300)))
         };
         let value = self.program.execute(&context).map_err(|why| failed(&why))?;
-        to_json(&value).map_err(|why| failed(&why))
+        Ok(to_json(&value).map_err(|why| failed(&why))?)
     }
 
     pub fn holds(&self, lookup: impl Fn(&str) -> Result<Option<Value>>) -> Result<bool> {
         let value = self.evaluate(lookup)?;
-        value.as_bool().ok_or_else(|| anyhow!("`{self}` must be true or false, and is {value}"))
+        Ok(value.as_bool().ok_or_else(|| {
+            Unevaluable(format!("`{self}` must be true or false, and is {value}"))
+        })?)
     }
 
     /// The variables that it needs from outside, each once.
@@ -107,7 +123,11 @@ impl TryFrom<String> for Expression {
         let invalid = |why: String| format!("`{}` is not valid CEL: {why}", source.trim());
         let program = ENVIRONMENT.compile(&source).map_err(|errors| {
             let first = errors.errors.first().map_or("", |it| &it.msg);
-            invalid(format!("{first}. Text needs quotes of its own, as in \"'text'\""))
+            let is_prose = !source.contains(['=', '(', '\'']);
+            invalid(format!(
+                "{first}{}",
+                if is_prose { ". Text needs quotes of its own, as in \"'text'\"" } else { "" }
+            ))
         })?;
         let paths = references::paths(program.expression()).map_err(invalid)?;
         Ok(Self { source, program: program.into(), paths })

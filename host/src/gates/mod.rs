@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 pub use redaction::redact;
 pub use roles::{Principal, Principals, Roles};
-pub use rules::Rules;
+pub use rules::{Rule, Rules};
 pub use tools::{Terms, ToolTable, selects};
 
 use crate::workspace::{Globs, Layer};

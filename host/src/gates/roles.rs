@@ -49,6 +49,10 @@ impl Principal {
         };
         members.iter().try_for_each(|it| role_of(it).map(drop))?;
         let Some(name) = name else { return Ok(Self::default()) };
+        // In memory's scopes, these stand for everyone and for the person at this machine.
+        if [ANYONE, ""].contains(&name) {
+            return Err(format!("`{name}` cannot name a principal"));
+        }
         match members.get_key_value(name).or(members.get_key_value(ANYONE)) {
             None if !roles.is_empty() => Err(format!(
                 "the principal `{name}` has no role.{} Give one under [principals]",
@@ -62,7 +66,7 @@ impl Principal {
     /// turn. The user's check always runs.
     pub fn may_use(&self, tool: &str) -> bool {
         self.standing.as_ref().is_none_or(|(_, role)| {
-            ["submit", "command_check"].contains(&tool)
+            ["submit", "result_read", "command_check"].contains(&tool)
                 || ["agent_", "board_", "message_"].iter().any(|it| tool.starts_with(it))
                 || selects(&role.tools, tool)
         })

@@ -47,9 +47,17 @@ pub enum Consequence {
 }
 
 impl Rules {
+    /// Adds a learned rule from its JSON, unless the user has one of that name.
+    pub(crate) fn add(&mut self, name: String, json: &str, enforced: bool) -> Result<()> {
+        self.0
+            .entry(name)
+            .or_insert(Checked(Rule { warn_only: !enforced, ..serde_json::from_str(json)? }));
+        Ok(())
+    }
+
     pub(super) fn about(&self, tool: &str) -> impl Iterator<Item = (&String, &Rule)> {
         let rules = self.0.iter().map(|(name, Checked(rule))| (name, rule));
-        rules.filter(move |(_, rule)| selects(&rule.tools, tool))
+        rules.filter(move |(_, rule)| rule.is_about(tool))
     }
 
     /// Whether any of them looks at earlier results.
@@ -63,12 +71,16 @@ impl Rules {
         &self,
         tools: impl Iterator<Item = &'a String> + Clone,
     ) -> impl Iterator<Item = &String> {
-        let is_idle = move |rule: &Rule| !tools.clone().any(|tool| selects(&rule.tools, tool));
+        let is_idle = move |rule: &Rule| !tools.clone().any(|tool| rule.is_about(tool));
         self.0.iter().filter(move |(_, Checked(rule))| is_idle(rule)).map(|(name, _)| name)
     }
 }
 
 impl Rule {
+    pub fn is_about(&self, tool: &str) -> bool {
+        selects(&self.tools, tool)
+    }
+
     pub fn applies(&self, lookup: impl Fn(&str) -> Result<Option<Value>>) -> Result<bool> {
         self.when.as_ref().map_or(Ok(true), |when| when.holds(lookup))
     }

@@ -1,6 +1,7 @@
 //! Model providers. Nothing outside this module knows of genai.
 
 mod clients;
+mod embeddings;
 mod price;
 mod provider;
 mod transcript;
@@ -15,11 +16,17 @@ use futures::StreamExt;
 use genai::chat::{ChatOptions, ChatStreamEvent, StreamEnd};
 
 pub use clients::Clients;
+pub use embeddings::Embedder;
 pub use price::{Price, Prices};
 pub use provider::{Endpoint, ModelChoice};
 pub use transcript::{Part, Said, Transcript, Turn, Usage};
 use trouble::Trouble;
 pub use upstream::{Upstream, UpstreamSettings};
+
+/// The provider said that the conversation is too long for its model.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Overflow(String);
 
 pub struct Model {
     endpoint: Endpoint,
@@ -67,7 +74,12 @@ impl Model {
             };
             failures += 1;
             let Some(wait) = trouble.wait_before_retry(failures) else {
-                return Err(anyhow!(trouble.advice(&self.endpoint, failures)));
+                let advice = trouble.advice(&self.endpoint, failures);
+                return Err(if trouble.is_overflow() {
+                    Overflow(advice).into()
+                } else {
+                    anyhow!(advice)
+                });
             };
             let why = trouble.summary(&self.endpoint);
             if !self.upstream.take_retry() {

@@ -7,6 +7,7 @@ use genai::adapter::AdapterKind;
 use genai::chat::{ChatOptions, ReasoningEffort};
 use genai::resolver::AuthData;
 use genai::{Headers, ModelIden, ServiceTarget};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use url::Url;
@@ -39,7 +40,8 @@ const PROVIDERS: [Provider; 6] = {
 };
 
 /// A model as flags or settings give it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ModelChoice {
     /// `PROVIDER/NAME`.
     pub model: Option<String>,
@@ -150,6 +152,14 @@ impl Endpoint {
         };
         let endpoint = genai::resolver::Endpoint::from_owned(self.url.as_str());
         ServiceTarget { endpoint, auth, model: ModelIden::new(self.adapter(), self.model.as_str()) }
+    }
+
+    pub(super) fn embeddings(&self, client: &reqwest::Client) -> reqwest::RequestBuilder {
+        let path =
+            if self.adapter() == AdapterKind::Gemini { "openai/embeddings" } else { "embeddings" };
+        let mut url = self.url.join(path).expect("a relative path");
+        url.set_query(self.url.query());
+        self.key.iter().fold(client.post(url), reqwest::RequestBuilder::bearer_auth)
     }
 
     pub(super) fn options(&self, transcript: &Transcript) -> ChatOptions {

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::Endpoint;
 use crate::store::Digest;
+use crate::text::plain;
 
 /// Something told to the model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -167,28 +168,61 @@ impl Part {
 /// Append-only, since prompt caches and signed reasoning both depend on all that came before.
 pub struct Transcript {
     instructions: String,
+    declared: Value,
     tools: Vec<Tool>,
     messages: Vec<ChatMessage>,
     pub(super) cache_key: String,
-    pub(super) temperature: Option<f64>,
+    pub temperature: Option<f64>,
     most_tokens: u64,
 }
 
 impl Transcript {
-    /// Each tool is a name, a description and a schema.
-    pub fn new<'a>(
-        instructions: String,
-        tools: impl Iterator<Item = (&'a str, &'a str, &'a Value)>,
-        temperature: Option<f64>,
-    ) -> Self {
-        let tool = |(name, about, schema): (&str, &str, &Value)| {
-            let tool = Tool::new(name).with_schema(schema.clone());
-            if about.is_empty() { tool } else { tool.with_description(about) }
+    /// `declared` is a list of tools, each `{name, description, parameters}`.
+    pub fn new(instructions: String, declared: Value, temperature: Option<f64>) -> Self {
+        let tool = |it: &Value| {
+            let tool =
+                Tool::new(plain(&it["name"]).into_owned()).with_schema(it["parameters"].clone());
+            if it["description"] == "" {
+                tool
+            } else {
+                tool.with_description(plain(&it["description"]))
+            }
         };
         let cache_key = Digest::of(instructions.as_bytes()).hex()[..16].into();
-        let tools: Vec<_> = tools.map(tool).collect();
-        let most_tokens = most_tokens(&(&instructions, &tools));
-        Self { instructions, tools, messages: Vec::new(), cache_key, most_tokens, temperature }
+        let tools = declared.as_array().into_iter().flatten().map(tool).collect();
+        let most_tokens = most_tokens(&(&instructions, &declared));
+        Self {
+            instructions,
+            declared,
+            tools,
+            messages: Vec::new(),
+            cache_key,
+            most_tokens,
+            temperature,
+        }
+    }
+
+    pub fn tools(&self) -> &Value {
+        &self.declared
+    }
+
+    pub fn clear(&mut self) {
+        self.messages.clear();
+        self.most_tokens = most_tokens(&(&self.instructions, &self.declared));
+    }
+
+    /// Each message in words, without reasoning.
+    pub fn as_text(&self) -> Vec<String> {
+        let part = |part: &ContentPart| match part {
+            ContentPart::Text(text) => Some(text.clone()),
+            ContentPart::ToolCall(it) => Some(format!("Called {} {}", it.fn_name, it.fn_arguments)),
+            ContentPart::ToolResponse(it) => Some(format!("Result: {}", it.content)),
+            _ => None,
+        };
+        self.messages
+            .iter()
+            .map(|it| it.content.iter().filter_map(part).collect::<Vec<_>>().join("\n"))
+            .collect()
     }
 
     /// What the provider has counted, and a high guess for what has been added since.

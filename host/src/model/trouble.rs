@@ -31,7 +31,7 @@ impl From<genai::Error> for Trouble {
     fn from(error: genai::Error) -> Self {
         match error {
             genai::Error::HttpError { status, body, headers, .. } => {
-                Self::Refused { status, body, retry_after: retry_after(&headers) }
+                Self::refusal(status, &headers, body)
             }
             genai::Error::WebStream { error, .. } => match error.downcast::<genai::Error>() {
                 Ok(inner) => Self::from(*inner),
@@ -55,11 +55,42 @@ impl From<genai::Error> for Trouble {
     }
 }
 
+impl From<reqwest::Error> for Trouble {
+    fn from(error: reqwest::Error) -> Self {
+        let kind = if error.is_connect() { Self::Unreachable } else { Self::Broken };
+        kind(anyhow::Error::new(error.without_url()).root_cause().to_string())
+    }
+}
+
 impl Trouble {
+    pub fn refusal(status: StatusCode, headers: &HeaderMap, body: String) -> Self {
+        Self::Refused { status, body, retry_after: retry_after(headers) }
+    }
+
+    pub fn is_overflow(&self) -> bool {
+        let signs = [
+            "context length",
+            "context_length",
+            "context window",
+            "context size",
+            "too long",
+            "maximum number of tokens",
+            "too many tokens",
+        ];
+        match self {
+            Self::Refused { status: StatusCode::PAYLOAD_TOO_LARGE, .. } => true,
+            Self::Refused { status, .. } if is_passing(*status) => false,
+            Self::Refused { body, .. } | Self::Broken(body) => {
+                signs.iter().any(|sign| body.to_lowercase().contains(sign))
+            }
+            Self::Unreachable(_) => false,
+        }
+    }
+
     pub fn wait_before_retry(&self, failures: u32) -> Option<Duration> {
         let backoff = (FIRST_WAIT * 2u32.pow(failures - 1)).mul_f64(0.5 + fastrand::f64() / 2.0);
         let (most, wait) = match self {
-            _ if self.is_out_of_credit() => return None,
+            _ if self.is_out_of_credit() || self.is_overflow() => return None,
             Self::Refused { status, .. } if !is_passing(*status) => return None,
             Self::Refused { retry_after, .. } => (MOST_TRIES, retry_after.unwrap_or(backoff)),
             Self::Unreachable(_) => (MOST_TRIES_TO_CONNECT, backoff),
@@ -115,9 +146,7 @@ impl Trouble {
                     "{server} does not know the model `{name}` ({why}); check --model and --base-url"
                 )
             }
-            Self::Refused { status, .. }
-                if !is_passing(*status) && (mentions("context") || mentions("too long")) =>
-            {
+            _ if self.is_overflow() => {
                 format!(
                     "The conversation is too long for {endpoint} ({why}); use a model with a larger context, or a smaller goal"
                 )

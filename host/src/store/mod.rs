@@ -5,6 +5,9 @@
 mod blobs;
 mod calls;
 mod events;
+mod memories;
+mod recall;
+mod rules;
 mod runs;
 mod schema;
 mod skills;
@@ -24,7 +27,9 @@ use rusqlite::{Connection, OptionalExtension, Params, Transaction, TransactionBe
 pub use blobs::{Blobs, Digest};
 pub use calls::CallRecord;
 pub use events::{Durability, EventRow, NewEvent};
-pub use runs::{Lease, RunRow};
+pub use memories::{MemoryRow, Remembering, Shelf};
+pub use recall::Slice;
+pub use runs::{Lease, RunFilter, RunRow};
 
 const LONG_LOG_BYTES: u64 = 256 << 10;
 

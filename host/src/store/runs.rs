@@ -15,7 +15,29 @@ pub struct RunRow {
     pub created: Timestamp,
     pub status: String,
     pub goal: String,
+    pub workspace: String,
+    pub principal: String,
+    pub workflow: String,
 }
+
+/// Which runs to list. A field that is `None` leaves none out.
+#[derive(Default)]
+pub struct RunFilter {
+    /// `running`, `waiting`, `done` or `failed`.
+    pub status: Option<String>,
+    /// Empty for the person at this machine.
+    pub principal: Option<String>,
+    /// A workspace's real path.
+    pub workspace: Option<String>,
+    /// Text that the goal holds, in any letter case.
+    pub search: Option<String>,
+    /// Only those older than the run of this id.
+    pub before: Option<String>,
+    /// The most to list.
+    pub limit: u32,
+}
+
+const SELECT: &str = "SELECT id, created, status, goal, workspace, principal, workflow FROM runs";
 
 /// The right to write to one run. The system frees its lock when the holder dies.
 pub struct Lease {
@@ -34,13 +56,15 @@ impl Lease {
 }
 
 impl Store {
-    pub fn create_run(&self, id: Option<String>, goal: &str, spec: &str) -> Result<Lease> {
+    /// `about` is its goal, workspace, principal and workflow.
+    pub fn create_run(&self, id: Option<String>, about: [&str; 4], spec: &str) -> Result<Lease> {
         let run = id.unwrap_or_else(|| format!("{:012x}", fastrand::u64(..1 << 48)));
-        let lock = self.lock_run(&run)?;
+        let (lock, [goal, workspace, principal, workflow]) = (self.lock_run(&run)?, about);
         self.write(Durability::Buffered, |db| {
-            let insert = "INSERT INTO runs VALUES (?, ?, 'running', ?, 1, ?)";
-            Ok(db.execute(insert, params![run, Timestamp::now().as_millisecond(), goal, spec])?)
-        })?;
+db.prepare_cached("INSERT INTO runs (id, created, status, goal, lease, workspace, principal, workflow) VALUES (?, ?, 'running', ?, 1, ?, ?, ?)")?
+.execute(params![run, Timestamp::now().as_millisecond(), goal, workspace, principal, workflow])?;
+Ok(db.prepare_cached("INSERT INTO specs VALUES (?, ?)")?.execute([&run, spec])?)
+})?;
         Ok(Lease { run, number: 1, _lock: lock })
     }
 
@@ -90,10 +114,14 @@ impl Store {
     /// Finds a run by its id, the start of its id, or `last`.
     pub fn find_run(&self, name: &str) -> Result<RunRow> {
         let mut found = match name {
-            "last" => self.runs(1)?,
+            // Not the run that drew lessons from it.
+            "last" => self.all(
+                &format!("{SELECT} WHERE workflow != 'distil' ORDER BY rowid DESC LIMIT 1"),
+                [],
+                read_run,
+            )?,
             _ => self.all(
-                "SELECT id, created, status, goal FROM runs
-                 WHERE ?1 != '' AND id >= ?1 AND id < ?1 || '~' LIMIT 2",
+                &format!("{SELECT} WHERE ?1 != '' AND id >= ?1 AND id < ?1 || '~' LIMIT 2"),
                 [name],
                 read_run,
             )?,
@@ -108,25 +136,47 @@ impl Store {
     }
 
     /// The newest runs, newest first.
-    pub fn runs(&self, limit: u32) -> Result<Vec<RunRow>> {
-        let newest = "SELECT id, created, status, goal FROM runs ORDER BY rowid DESC LIMIT ?";
-        self.all(newest, [limit], read_run)
+    pub fn runs(&self, filter: &RunFilter) -> Result<Vec<RunRow>> {
+        let conditions = [
+            ("status = ?", &filter.status),
+            ("principal = ?", &filter.principal),
+            ("workspace = ?", &filter.workspace),
+            ("instr(lower(goal), lower(?))", &filter.search),
+            ("rowid < (SELECT rowid FROM runs WHERE id = ?)", &filter.before),
+        ];
+        let given = conditions
+            .iter()
+            .filter_map(|(sql, value)| Some((format!(" AND {sql}"), value.as_ref()?)));
+        let (conditions, values): (String, Vec<_>) = given.unzip();
+        let sql =
+            format!("{SELECT} WHERE true{conditions} ORDER BY rowid DESC LIMIT {}", filter.limit);
+        self.all(&sql, rusqlite::params_from_iter(values), read_run)
     }
 
     pub fn set_run_spec(&self, lease: &Lease, spec: &str) -> Result<()> {
         self.write(Durability::Buffered, |db| {
             lease.check(db)?;
-            Ok(db.execute("UPDATE runs SET spec = ? WHERE id = ?", [spec, &lease.run]).map(drop)?)
+            Ok(db
+                .execute("UPDATE specs SET body = ? WHERE run = ?", [spec, &lease.run])
+                .map(drop)?)
         })
     }
 
     pub fn run_spec(&self, run: &str) -> Result<String> {
-        let spec = self.one("SELECT spec FROM runs WHERE id = ?", [run])?;
+        let spec = self.one("SELECT body FROM specs WHERE run = ?", [run])?;
         spec.ok_or_else(|| usage!("there is no run `{run}`"))
     }
 }
 
 fn read_run(row: &Row) -> rusqlite::Result<RunRow> {
     let created = Timestamp::from_millisecond(row.get(1)?).unwrap_or_default();
-    Ok(RunRow { id: row.get(0)?, created, status: row.get(2)?, goal: row.get(3)? })
+    Ok(RunRow {
+        id: row.get(0)?,
+        created,
+        status: row.get(2)?,
+        goal: row.get(3)?,
+        workspace: row.get(4)?,
+        principal: row.get(5)?,
+        workflow: row.get(6)?,
+    })
 }

@@ -11,17 +11,17 @@ use super::equipment::Equipment;
 use super::report::RUN_STREAM;
 use super::run::Run;
 use super::scope::Scope;
-use super::unattended::{OnAsk, expired};
+use super::unattended::{EXPIRED, OnAsk, expired};
 use crate::effects::{
     Answer, CHECK, Event, Journal, Pending, Record, Status, StepOutcome, Stop, Stopped, Stream,
 };
+use crate::expression::Unevaluable;
 use crate::workspace::Stage;
 
-pub async fn advance(equipment: Equipment, journal: &Arc<Journal>) -> Result<()> {
-    let equipment = Arc::new(equipment);
+pub async fn advance(equipment: &Arc<Equipment>, journal: &Arc<Journal>) -> Result<()> {
     let settings = &equipment.spec.settings;
     let mut past = journal.read()?;
-    let too_late = || Answer::Reject("the time for approving this ran out".into());
+    let too_late = || Answer::Reject(EXPIRED.into());
     let mut answers: Vec<_> =
         expired(&past, settings.approval_seconds).into_iter().map(|it| (it, too_late())).collect();
     loop {
@@ -31,7 +31,7 @@ pub async fn advance(equipment: Equipment, journal: &Arc<Journal>) -> Result<()>
                 .try_for_each(|(pending, answer)| journal.answer(pending, answer))?;
             past = journal.read()?;
         }
-        let mut stopped = pass(&equipment, journal, &past).await;
+        let mut stopped = pass(equipment, journal, &past).await;
         let answer = |it: &Pending| Some((it.clone(), settings.on_ask.answer(&it.question)?));
         answers = stopped.waiting.iter().filter_map(answer).collect();
         if answers.is_empty() {
@@ -40,8 +40,25 @@ pub async fn advance(equipment: Equipment, journal: &Arc<Journal>) -> Result<()>
                 let topic = first.question.topic();
                 stopped = failed(anyhow!("The run may not wait (on_ask), and {topic}"), stopped);
             }
+            number(&mut stopped.waiting, &past);
             return journal.append(RUN_STREAM, &Event::Stopped(stopped));
         }
+    }
+}
+
+/// A command that was printed for one question must never answer another.
+fn number(waiting: &mut [Pending], past: &[Record]) {
+    let earlier = || {
+        past.iter()
+            .flat_map(|it| if let Event::Stopped(it) = &it.event { &it.waiting[..] } else { &[] })
+    };
+    let mut unused = earlier().map(|it| it.item).max().unwrap_or(0) + 1..;
+    for pending in waiting {
+        pending.item = earlier()
+            .find(|it| *it == pending)
+            .map(|it| it.item)
+            .or_else(|| unused.next())
+            .unwrap_or_default();
     }
 }
 
@@ -74,6 +91,10 @@ async fn pass(equipment: &Arc<Equipment>, journal: &Arc<Journal>, past: &[Record
             Stopped { status: Status::Waiting, waiting, ..stopped }
         }
         Err(Stop::Diverged) => failed(anyhow!("The journal does not match the workflow"), stopped),
+        // The workflow is pinned, so resuming would only meet the same mistake.
+        Err(Stop::Fatal(error)) if error.is::<Unevaluable>() => {
+            Stopped { resumable: false, ..failed(error, stopped) }
+        }
         Err(Stop::Fatal(error)) => failed(error, stopped),
     }
 }

@@ -10,7 +10,9 @@ use super::contract::contract;
 use super::scope::Scope;
 use super::steps::Given;
 use super::{delegation, messages};
-use crate::effects::{ACTIVATE, Agent, Cause, SUBMIT, StepOutcome, Stop, Stream, question_in};
+use crate::effects::{
+    ACTIVATE, Agent, Cause, RESULT_READ, Results, SUBMIT, StepOutcome, Stop, Stream, question_in,
+};
 use crate::text::plain;
 use crate::workspace::Stage;
 
@@ -33,13 +35,20 @@ pub async fn run_agent(
     if let Some(kept) = given.control("narrow").as_array().filter(|kept| !kept.is_empty()) {
         tools.retain(|name, _| kept.iter().any(|it| it == name));
     }
+    let results = Results::new(config.context_tokens);
+    if !tools.is_empty() {
+        tools.insert(RESULT_READ.into(), results.tool());
+    }
     let submit = Arc::new(contract(scope, work, Some(name)));
     tools.insert(SUBMIT.into(), submit.clone());
-    let mut instructions = vec![config.instructions.clone(), run.spec.identity.clone()];
-    if tools.contains_key(ACTIVATE) {
-        let work: Vec<_> = given.input.values().map(plain).collect();
-        instructions.insert(1, run.guides.briefing(&run.spec.goal, &work.join("\n"))?);
-    }
+    let briefing = || {
+        run.guides.briefing(
+            &run.spec.goal,
+            &given.input.values().map(plain).collect::<Vec<_>>().join("\n"),
+        )
+    };
+    let skills = tools.contains_key(ACTIVATE).then(briefing).transpose()?.unwrap_or_default();
+    let mut instructions = vec![&*config.instructions, &skills, &run.spec.identity];
     instructions.retain(|part| !part.is_empty());
     let agent = Agent {
         registry: &run.registry,
@@ -53,6 +62,10 @@ pub async fn run_agent(
         max_turns: config.max_turns,
         max_repairs: config.max_repairs,
         temperature: config.temperature,
+        context_tokens: config.context_tokens,
+        results,
+        skills_bytes: skills.len() as u64,
+        memory_bytes: given.input.get("experience").map_or(0, |it| format!("{it:#}").len() as u64),
         is_called: scope.callers > 0,
         tools,
     };

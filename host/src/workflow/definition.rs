@@ -172,6 +172,15 @@ pub enum Ending {
     NeedInfo,
 }
 
+impl Ending {
+    /// Whether a transition on this is taken for that.
+    pub fn covers(self, that: Self) -> bool {
+        self == that
+            || self == Self::Either
+            || (self == Self::Failure && !matches!(that, Self::Success | Self::Either))
+    }
+}
+
 impl Workflow {
     /// With `None`, the main one.
     pub fn part(&self, name: Option<&str>) -> Part<'_> {
@@ -189,6 +198,12 @@ impl Workflow {
     /// This file, and all that it imports.
     pub fn files(&self) -> Vec<&Workflow> {
         [self].into_iter().chain(self.imported.values().flat_map(|it| it.files())).collect()
+    }
+
+    pub fn reads_experience(&self) -> bool {
+        let inputs =
+            self.files().into_iter().flat_map(Self::works).flat_map(|work| work.action.input());
+        inputs.flat_map(|(_, it)| it.variables()).any(|name| name == "experience")
     }
 
     /// All work in this file, that inside parallel steps included.

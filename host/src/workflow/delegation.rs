@@ -137,8 +137,8 @@ impl Tool for Delegate {
         let kind = match (ended.cause, &ended.error) {
             (Some(Cause::Timeout), _) => Kind::Timeout,
             (Some(Cause::NeedInfo), _) => Kind::Escalation,
-            (None, Some(_)) => Kind::Error,
-            (None, None) => Kind::Response,
+            (_, Some(_)) => Kind::Error,
+            (_, None) => Kind::Response,
         };
         let outcome = ended.error.map_or(Outcome::success(ended.output), Outcome::failure);
         let reply = message(kind, (&self.name, call.agent), Some(id), Value::clone(&outcome.value));

@@ -129,14 +129,13 @@ fn first_that_applies<'t>(
     outcome: &StepOutcome,
     stage: &Stage,
 ) -> Result<Option<&'t Transition>> {
-    let applies = |transition: &&Transition| match transition.on {
-        Ending::Success => outcome.error.is_none(),
-        Ending::Failure => outcome.error.is_some(),
-        Ending::Either => true,
-        Ending::Timeout => outcome.cause == Some(Cause::Timeout),
-        Ending::NeedInfo => outcome.cause == Some(Cause::NeedInfo),
+    let ending = match (outcome.cause, &outcome.error) {
+        (_, None) => Ending::Success,
+        (Some(Cause::Timeout), _) => Ending::Timeout,
+        (Some(Cause::NeedInfo), _) => Ending::NeedInfo,
+        _ => Ending::Failure,
     };
-    for transition in transitions.iter().filter(applies) {
+    for transition in transitions.iter().filter(|it| it.on.covers(ending)) {
         if transition.when.as_ref().map_or(Ok(true), |when| scope.holds(when, stage))? {
             return Ok(Some(transition));
         }

@@ -10,7 +10,7 @@ use super::definition::Workflow;
 use super::run::Spec;
 use super::{Runs, blackboard};
 use crate::amounts::{Amounts, Measure};
-use crate::effects::{ASK_USER, AskUser, Catalog, Guides, Pins, Toolbox};
+use crate::effects::{ASK_USER, AskUser, Catalog, Guides, Pins, Toolbox, memory_tools};
 use crate::error::{suggest, usage};
 use crate::gates::{Gates, selects};
 use crate::model::{Clients, Endpoint, Model, ModelChoice, Upstream};
@@ -29,6 +29,7 @@ pub struct AgentConfig {
     pub budget: Amounts,
     pub max_turns: u32,
     pub max_repairs: u32,
+    pub context_tokens: u64,
     pub temperature: Option<f64>,
 }
 
@@ -48,13 +49,16 @@ pub struct Equipment {
 }
 
 impl Equipment {
-    pub fn new(
-        spec: Spec,
-        workflow: Workflow,
-        Runs { registry, clients, .. }: &Runs,
-    ) -> Result<Self> {
+    pub fn new(spec: Spec, workflow: Workflow, runs: &Runs) -> Result<Self> {
+        let Runs { registry, clients, .. } = runs;
         let around = spec.settings.surroundings(&spec.workspace);
-        let Catalog { guides, tools, .. } = catalog(&spec.pins, &spec.settings, around, registry)?;
+        let Catalog { guides, mut tools, .. } =
+            catalog(&spec.pins, &spec.settings, around, registry)?;
+        tools.extend(memory_tools(
+            &runs.recall(&spec.settings)?.into(),
+            &spec.viewer(),
+            spec.memory,
+        ));
         for skill in
             guides.skills.values().filter(|skill| spec.settings.skills.contains_key(&skill.name))
         {
@@ -111,7 +115,8 @@ impl Equipment {
                 own_secrets: agent.secrets.clone(),
                 ..settings.surroundings(workspace)
             };
-            let tools = catalog(pins, settings, around, &self.registry)?.tools;
+            let mut tools = self.tools.clone();
+            tools.extend(catalog(pins, settings, around, &self.registry)?.tools);
             self.tools_with.insert(agent.secrets, tools);
         }
         let settings = &self.spec.settings;
@@ -165,6 +170,11 @@ impl Equipment {
             budget: own.budget.with(&user.budget),
             max_turns: user.max_turns.or(own.max_turns).unwrap_or(40),
             max_repairs: user.max_repairs.or(own.max_repairs).unwrap_or(3),
+            context_tokens: user
+                .context_tokens
+                .or(own.context_tokens)
+                .or(self.spec.settings.context_tokens)
+                .map_or(120_000, |it| it.get()),
             temperature: user.temperature.or(own.temperature).map(f64::from),
         }
     }

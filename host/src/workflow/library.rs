@@ -52,8 +52,12 @@ impl Runs {
         let catalog = catalog(&pins, &settings, around, &self.registry)?;
         let installed = Installed {
             phases: catalog.guides.phases().map(String::from).collect(),
-            // That one comes with a flag.
-            tools: catalog.tools.into_keys().chain([CHECK.into()]).collect(),
+            // Those come only with a run.
+            tools: catalog
+                .tools
+                .into_keys()
+                .chain([CHECK, "memory_recall", "memory_remember"].map(String::from))
+                .collect(),
         };
         Loader::checking(&installed).load(name).map(drop)
     }

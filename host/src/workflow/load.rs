@@ -32,7 +32,7 @@ pub const LIBRARY: [(&str, &str); 14] = library![
     "auto"
 ];
 /// Those that the host runs for its own purposes.
-const INTERNAL: [(&str, &str); 1] = library!["call"];
+pub const INTERNAL: [(&str, &str); 2] = library!["call", "distil"];
 
 #[derive(Default)]
 pub struct Loader<'a> {

@@ -34,6 +34,7 @@ mod unattended;
 pub use definition::Workflow;
 pub use library::{WorkflowInfo, built_in_workflows, workflow_graph};
 pub use report::{FileChange, Report, RunSummary};
+pub use run::Spec;
 pub use runs::Runs;
 pub use start::RunRequest;
-pub use unattended::OnAsk;
+pub use unattended::{EXPIRED, NOBODY, OnAsk};

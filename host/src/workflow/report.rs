@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::deliver::Delivered;
-use super::run::{Spec, notes_folder, notes_in};
+use super::run::{notes_folder, notes_in};
 use crate::amounts::{Amount, Amounts, Measure};
 use crate::effects::{Event, Pending, Record, Status, Stopped};
 use crate::model::Usage;
@@ -31,6 +31,12 @@ pub struct RunSummary {
     pub created: Timestamp,
     /// What it was asked to do.
     pub goal: String,
+    /// The folder that it works on.
+    pub workspace: PathBuf,
+    /// Who it acts for.
+    pub principal: Option<String>,
+    /// A built-in workflow's name, or a file's.
+    pub workflow: String,
 }
 
 /// A run, with its result or what it waits for.
@@ -39,8 +45,6 @@ pub struct Report {
     /// Its id, status and goal.
     #[serde(flatten)]
     pub run: RunSummary,
-    /// The folder that it works on.
-    pub workspace: PathBuf,
     /// What its workflow returned.
     pub output: Value,
     /// Why it failed.
@@ -59,8 +63,6 @@ pub struct Report {
     pub usage: Usage,
     /// The cost of those of its calls whose price is known.
     pub usd: Option<Amount>,
-    /// Who it acts for.
-    pub principal: Option<String>,
 }
 
 /// One changed path.
@@ -89,7 +91,7 @@ impl FileChange {
 impl RunSummary {
     pub(super) fn read(
         store: &Store,
-        RunRow { id, created, status, goal }: RunRow,
+        RunRow { id, created, status, goal, workspace, principal, workflow }: RunRow,
     ) -> Result<Self> {
         let status = status.parse()?;
         Ok(Self {
@@ -98,6 +100,9 @@ impl RunSummary {
             status,
             created,
             goal,
+            workflow,
+            workspace: workspace.into(),
+            principal: Some(principal).filter(|it| !it.is_empty()),
         })
     }
 }
@@ -113,7 +118,7 @@ pub fn last_stop(store: &Store, run: &str) -> Result<Stopped> {
 impl Report {
     pub(super) fn read(store: &Store, name: &str) -> Result<Self> {
         let run = RunSummary::read(store, store.find_run(name)?)?;
-        let Spec { workspace, settings, .. } = Spec::read(store, &run.id)?;
+
         let mut stopped = last_stop(store, &run.id)?;
         if run.status == Status::Running {
             stopped = Stopped {
@@ -140,7 +145,7 @@ impl Report {
             changes: FileChange::list(
                 &stopped.changes,
                 &Delivered::read(store, &run.id)?.applied,
-                &workspace,
+                &run.workspace,
             ),
             notes: notes_in(&past).keys().map(|file| folder.join(file)).collect(),
             review: past.iter().filter_map(flag).collect(),
@@ -149,10 +154,8 @@ impl Report {
             resumable: stopped.resumable,
             waiting: stopped.waiting,
             run,
-            workspace,
             usage,
             usd: spent.get(Measure::Usd),
-            principal: settings.principal,
         })
     }
 }

@@ -14,6 +14,7 @@ use super::equipment::Equipment;
 use crate::effects::{
     Answer, Books, Budget, Door, Event, History, Journal, Log, Pins, Question, Record, Stop, Stream,
 };
+use crate::memory::{Snapshot, Viewer};
 use crate::settings::Settings;
 use crate::store::{Digest, Store, private_folder};
 use crate::workspace::Layer;
@@ -28,6 +29,10 @@ pub struct Spec {
     pub workspace: PathBuf,
     /// A blob that holds the workflow as JSON.
     pub workflow: Digest,
+    pub workflow_name: String,
+    pub memory: Snapshot,
+    /// What runs with like goals had to teach, or null.
+    pub experience: Value,
     pub pins: Pins,
     /// The text of AGENTS.md or its like.
     pub identity: String,
@@ -47,6 +52,22 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// The host's own errands neither draw on experience nor add to it.
+    pub fn learns(&self) -> bool {
+        self.settings.memory.experience
+            && super::load::INTERNAL.iter().all(|(name, _)| *name != self.workflow_name)
+    }
+
+    pub fn viewer(&self) -> Viewer {
+        Viewer::of(&self.workspace, self.settings.principal.as_deref(), "")
+    }
+
+    /// Whether outside content has reached the run whose journal is `past`.
+    pub fn has_taken_in(&self, past: &[Record]) -> bool {
+        self.marked
+            || past.iter().any(|it| matches!(&it.event, Event::Called(it) if it.done.took_in))
+    }
+
     pub fn read(store: &Store, run: &str) -> Result<Self> {
         Ok(serde_json::from_str(&store.run_spec(run)?)?)
     }

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 
+use futures::future::BoxFuture;
+
 use super::advance::{advance, failed};
 use super::definition::Workflow;
 use super::deliver::{Courier, Delivered};
@@ -14,12 +16,14 @@ use super::report::{RUN_STREAM, last_stop};
 use super::run::{CANCELLED, Spec};
 use super::unattended::expired;
 use super::{FileChange, Report, RunSummary};
-use crate::effects::{Answer, Event, Journal, Notice, Observer, Pending, Record, Status};
+use crate::effects::{Answer, Event, Journal, Notice, Observer, Pending, Recall, Record, Status};
 use crate::error::usage;
+use crate::memory::Memories;
+use crate::model::Clients;
 use crate::overrides::Overrides;
 use crate::settings::{Settings, Sources};
 use crate::skills::Registry;
-use crate::store::{Lease, Store};
+use crate::store::{Lease, RunFilter, Store};
 use crate::workspace::{Layer, patch};
 
 const CANCEL_PATIENCE: Duration = Duration::from_secs(10);
@@ -31,8 +35,13 @@ pub struct Runs {
     pub(crate) registry: Arc<Registry>,
     pub(crate) observer: Observer,
     pub(crate) config: Option<PathBuf>,
-    pub(crate) clients: Arc<crate::model::Clients>,
+    pub(crate) clients: Arc<Clients>,
+    pub(crate) on_stop: OnStop,
 }
+
+/// Hears of each run that stops, with its journal.
+pub type OnStop =
+    for<'a> fn(&'a Runs, &'a Spec, &'a Report, &'a [Record]) -> BoxFuture<'a, Result<()>>;
 
 impl Runs {
     /// What a run pinned, with the declared grants as they are now, so that revoking one works.
@@ -50,9 +59,17 @@ impl Runs {
     }
 
     pub(crate) fn settings(&self, workspace: &Path, config: Option<&Path>) -> Result<Settings> {
-        Settings::load(&self.store, &Sources { workspace, config }, |warning| {
-            (self.observer)(Notice::Warning(warning))
-        })
+        let warn = |warning: &str| (self.observer)(Notice::Warning(warning));
+        let mut settings = Settings::load(&self.store, &Sources { workspace, config }, warn)?;
+        for row in self.store.learned_rules(Some(&workspace.to_string_lossy()))? {
+            settings.rules.add(row.name, &row.body, row.enforced)?;
+        }
+        Ok(settings)
+    }
+
+    /// Long-term memory, with the embeddings that `settings` name.
+    pub fn recall(&self, settings: &Settings) -> Result<Recall> {
+        Recall::new(Memories(self.store.clone()), &settings.memory, &self.clients)
     }
 
     pub(super) fn hold(&self, name: &str) -> Result<Arc<Journal>> {
@@ -112,8 +129,16 @@ impl Runs {
         equipment: Equipment,
         journal: Arc<Journal>,
     ) -> Result<Report> {
-        advance(equipment, &journal).await?;
-        self.report(&journal.lease.run)
+        let equipment = Arc::new(equipment);
+        advance(&equipment, &journal).await?;
+        let report = self.report(&journal.lease.run)?;
+        // The run's result stands, whatever becomes of this.
+        if let Err(error) = (self.on_stop)(self, &equipment.spec, &report, &journal.read()?).await {
+            (self.observer)(Notice::Warning(&format!(
+                "nothing was learnt from this run: {error:#}"
+            )));
+        }
+        Ok(report)
     }
 
     /// Stops a run, whichever process has it. Its work is kept, and nothing is applied.
@@ -177,8 +202,8 @@ impl Runs {
     }
 
     /// The newest runs, newest first.
-    pub fn list(&self, limit: u32) -> Result<Vec<RunSummary>> {
-        self.store.runs(limit)?.into_iter().map(|row| RunSummary::read(&self.store, row)).collect()
+    pub fn list(&self, filter: &RunFilter) -> Result<Vec<RunSummary>> {
+        self.store.runs(filter)?.into_iter().map(|row| RunSummary::read(&self.store, row)).collect()
     }
 
     /// Where a run stands.

@@ -18,7 +18,8 @@ use crate::workspace::{Stage, patch};
 const DIFF_BYTES: usize = 60_000;
 
 /// Those that every expression has.
-pub const VARIABLES: [&str; 19] = [
+pub const VARIABLES: [&str; 20] = [
+    "experience",
     "goal",
     "input",
     "reason",
@@ -145,7 +146,8 @@ impl Scope {
         let changes = || if self.depth == 0 { stage.all() } else { stage.since_fork() };
         Ok(Some(match name {
             "goal" => spec.goal.as_str().into(),
-            "previous" => spec.previous.clone(),
+            "experience" => spec.experience.clone(),
+"previous" => spec.previous.clone(),
             "options" => json!({
                 "approve_plan": spec.approve_plan,
                 "validator": spec.settings.validator,

@@ -18,6 +18,7 @@ use super::run::{Spec, notes_in};
 use super::{Report, Runs};
 use crate::effects::{Called, Event, Journal, Notice, Pins, Status};
 use crate::error::{suggest, usage};
+use crate::memory::Snapshot;
 use crate::overrides::Overrides;
 use crate::settings::Settings;
 use crate::store::Digest;
@@ -115,6 +116,15 @@ impl Runs {
         spec.pins =
             Pins::current(&self.registry, &spec.settings.mcp, &around, &self.observer).await?;
         spec.identity = identity(&spec.workspace, &self.store);
+        let recall = self.recall(&spec.settings)?;
+        spec.memory = recall.memories.snapshot()?;
+        if spec.learns() && workflow.reads_experience() {
+            let vector = recall.vector(&spec.goal).await.unwrap_or_else(|error| {
+                warn(format!("earlier runs are matched by keywords alone, as {error:#}"));
+                None
+            });
+            spec.experience = recall.memories.experience(&spec.viewer(), &spec.goal, vector)?;
+        }
         let agents: BTreeSet<_> = workflow
             .files()
             .iter()
@@ -171,18 +181,42 @@ impl Runs {
         self.advance(equipment, journal).await
     }
 
+    /// Runs one of the host's own workflows `about` another run. It never waits.
+    pub(crate) async fn errand(
+        &self,
+        name: &str,
+        (workspace, mut settings): (&Path, Settings),
+        about: &str,
+        input: Value,
+    ) -> Result<Report> {
+        settings.on_ask = super::OnAsk::Fail;
+        let (spec, workflow) = self.fresh(workspace.into(), settings, name)?;
+        let spec = Spec {
+            goal: format!("{name} {about}"),
+            input,
+            pins: Pins { skills: self.registry.pins()?, ..Pins::default() },
+            ..spec
+        };
+        let equipment = Equipment::new(spec, workflow, self)?;
+        let journal = self.create(None, &equipment.spec)?;
+        self.advance(equipment, journal).await
+    }
+
     fn fresh(
         &self,
         workspace: PathBuf,
         settings: Settings,
-        workflow: &str,
+        name: &str,
     ) -> Result<(Spec, Workflow)> {
         let mut loader = Loader::default();
-        let (workflow, sources) = (loader.load(workflow)?, loader.files);
+        let (workflow, sources) = (loader.load(name)?, loader.files);
         let spec = Spec {
             goal: String::new(),
             input: json!({}),
             workflow: self.store.blobs.put(&serde_json::to_vec(&workflow)?)?,
+            workflow_name: name.into(),
+            memory: Snapshot::default(),
+            experience: Value::Null,
             pins: Pins::default(),
             identity: String::new(),
             config: self.config.clone(),
@@ -224,8 +258,7 @@ impl Runs {
         let delivered = Courier { journal: &journal, spec: &old }.roll_forward()?;
         let stopped = last_stop(&self.store, &earlier.id)?;
         let past = journal.read()?;
-        let marked = old.marked
-            || past.iter().any(|it| matches!(&it.event, Event::Called(it) if it.done.took_in));
+        let marked = old.has_taken_in(&past);
         let mut goals = old.previous["goals"].as_array().cloned().unwrap_or_default();
         goals.push(old.goal.as_str().into());
         let mut all_notes = old.previous["notes"].as_object().cloned().unwrap_or_default();
@@ -263,6 +296,9 @@ impl Runs {
     }
 
     fn create(&self, id: Option<String>, spec: &Spec) -> Result<Arc<Journal>> {
-        Ok(self.journal(self.store.create_run(id, &spec.goal, &serde_json::to_string(spec)?)?))
+        let principal = spec.settings.principal.as_deref().unwrap_or_default();
+        let about =
+            [&spec.goal, &*spec.workspace.to_string_lossy(), principal, &spec.workflow_name];
+        Ok(self.journal(self.store.create_run(id, about, &serde_json::to_string(spec)?)?))
     }
 }

@@ -13,7 +13,7 @@ use super::engine::run_workflow;
 use super::parallel::run_parallel;
 use super::scope::Scope;
 use super::tries::Clock;
-use crate::effects::{Door, Event, StepOutcome, Stop, Stream};
+use crate::effects::{Cause, Door, Event, StepOutcome, Stop, Stream};
 use crate::text::plain;
 use crate::workspace::{Layer, Stage};
 
@@ -69,9 +69,10 @@ pub async fn try_once(
     };
     let mut result = clock.time(acting).await;
     match &mut result {
-        Ok(StepOutcome { output, error: error @ None, .. }) => {
+        Ok(StepOutcome { output, error: error @ None, cause }) => {
             *error = unmet(scope, (work.output.as_deref(), &work.assert), output, &fork)
                 .context(place)?;
+            *cause = error.as_ref().map(|_| Cause::Unmet);
         }
         Err(Stop::Waiting(_)) => clock.pause(stream)?,
         _ => {}

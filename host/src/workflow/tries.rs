@@ -115,9 +115,10 @@ impl Clock {
     ) -> Result<StepOutcome, Stop> {
         let Some((limit, left)) = self.limit else { return work.await };
         tokio::time::timeout(left, work).await.unwrap_or_else(|_| {
-            let outcome =
-                StepOutcome::failed(format!("It ran past its time limit of {limit} (seconds)."));
-            Ok(StepOutcome { cause: Some(Cause::Timeout), ..outcome })
+            Ok(StepOutcome::failed_by(
+                Cause::Timeout,
+                format!("It ran past its time limit of {limit} (seconds)."),
+            ))
         })
     }
 

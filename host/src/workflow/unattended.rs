@@ -9,6 +9,10 @@ use serde::{Deserialize, Serialize};
 use crate::effects::{Answer, Event, Pending, Question, Record};
 use crate::sandbox::Seconds;
 
+/// The reasons of the rejections that are no person's.
+pub const NOBODY: &str = "nobody is there to ask";
+pub const EXPIRED: &str = "the time for approving this ran out";
+
 const DEFAULT_LIFE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 /// What a run does when it needs a person.
@@ -33,7 +37,7 @@ impl OnAsk {
             question,
             Question::Call { .. } | Question::Unknown { .. } | Question::Question { .. }
         );
-        (self == Self::Deny && can_go_on).then(|| Answer::Reject("nobody is there to ask".into()))
+        (self == Self::Deny && can_go_on).then(|| Answer::Reject(NOBODY.into()))
     }
 }
 
@@ -63,10 +67,6 @@ pub fn expired(past: &[Record], life: Option<Seconds>) -> Vec<Pending> {
         SystemTime::try_from(at).is_ok_and(|at| at.elapsed().is_ok_and(|age| age > life))
     };
     let old = open.into_iter().filter(|(_, (_, at))| is_old(**at));
-    old.map(|((stream, effect), (question, _))| Pending {
-        stream: stream.clone(),
-        effect,
-        question: question.clone(),
-    })
-    .collect()
+    old.map(|((stream, effect), (question, _))| Pending::new(stream, effect, question.clone()))
+        .collect()
 }

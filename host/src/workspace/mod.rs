@@ -27,7 +27,7 @@ pub use file::{OpenFile, Quota};
 pub use globs::{Globs, Scope};
 pub use holds::held_back;
 pub use layer::Layer;
-pub use names::is_private;
+pub use names::{is_private, is_private_key};
 pub use operations::{Open, Opened, Stat, View};
 pub use patch::patch;
 pub use replica::{Overlay, Replica};

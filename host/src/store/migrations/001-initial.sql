@@ -8,7 +8,19 @@ CREATE TABLE runs (
     goal    TEXT NOT NULL,
     -- Raised by each new holder, which shuts out the one before.
     lease   INTEGER NOT NULL,
-    spec    TEXT NOT NULL
+    -- These three repeat the spec, for the same reason.
+    workspace TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    workflow  TEXT NOT NULL
+) STRICT;
+CREATE INDEX runs_by_status ON runs (status);
+CREATE INDEX runs_by_principal ON runs (principal);
+CREATE INDEX runs_by_workspace ON runs (workspace);
+
+-- Apart from the runs, so that scanning those stays cheap.
+CREATE TABLE specs (
+    run  TEXT PRIMARY KEY REFERENCES runs,
+    body TEXT NOT NULL
 ) STRICT;
 
 CREATE TABLE events (
@@ -63,4 +75,71 @@ CREATE TABLE trusted (
 CREATE TABLE spending (
     day  TEXT PRIMARY KEY,
     body TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE shelves (
+    id        INTEGER PRIMARY KEY,
+    project   TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    agent     TEXT NOT NULL,
+    kind      TEXT NOT NULL,
+    UNIQUE (project, principal, agent, kind)
+) STRICT;
+
+-- Ids only grow, so the last one marks a snapshot.
+CREATE TABLE memories (
+    id      INTEGER PRIMARY KEY AUTOINCREMENT,
+    shelf   INTEGER NOT NULL REFERENCES shelves,
+    source  TEXT NOT NULL,
+    line    INTEGER,
+    at      INTEGER NOT NULL,
+    text    TEXT NOT NULL,
+    details TEXT,
+    held    INTEGER NOT NULL,
+    run     TEXT,
+    -- When a newer version took its place.
+    retired INTEGER
+) STRICT;
+CREATE INDEX memories_by_shelf ON memories (shelf);
+CREATE INDEX memories_by_source ON memories (shelf, source);
+CREATE INDEX held_memories ON memories (shelf) WHERE held = 1;
+CREATE INDEX retired_memories ON memories (retired) WHERE retired IS NOT NULL;
+
+CREATE TABLE sources (
+    shelf   INTEGER NOT NULL REFERENCES shelves,
+    path    TEXT NOT NULL,
+    version TEXT NOT NULL,
+    PRIMARY KEY (shelf, path)
+) STRICT, WITHOUT ROWID;
+
+-- The key of these three is shelf << 40 | id.
+CREATE VIRTUAL TABLE memory_words USING fts5 (
+    words, content = '', contentless_delete = 1, tokenize = 'porter unicode61 remove_diacritics 2'
+);
+CREATE TABLE vectors (
+    key    INTEGER NOT NULL,
+    model  TEXT NOT NULL,
+    vector BLOB NOT NULL,
+    PRIMARY KEY (key, model)
+) STRICT;
+CREATE TABLE sketches (
+    key   INTEGER NOT NULL,
+    model TEXT NOT NULL,
+    bits  BLOB NOT NULL,
+    PRIMARY KEY (key, model)
+) STRICT, WITHOUT ROWID;
+
+CREATE TRIGGER forget AFTER DELETE ON memories BEGIN
+    DELETE FROM memory_words WHERE rowid = old.shelf << 40 | old.id;
+    DELETE FROM vectors WHERE key = old.shelf << 40 | old.id;
+    DELETE FROM sketches WHERE key = old.shelf << 40 | old.id;
+END;
+
+CREATE TABLE learned_rules (
+    name     TEXT PRIMARY KEY,
+    project  TEXT NOT NULL,
+    body     TEXT NOT NULL,
+    runs     INTEGER NOT NULL,
+    needed   INTEGER NOT NULL,
+    enforced INTEGER NOT NULL
 ) STRICT;

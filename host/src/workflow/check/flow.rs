@@ -6,7 +6,8 @@ use petgraph::visit::{Dfs, Walker};
 
 use super::Checker;
 use super::expressions::Sight;
-use crate::workflow::definition::{DONE, FAILED, Part, Step};
+use crate::workflow::contract::misfit;
+use crate::workflow::definition::{DONE, FAILED, Part, Step, Transition};
 use crate::workflow::graph::is_id;
 
 impl<'a> Checker<'a> {
@@ -45,6 +46,26 @@ impl<'a> Checker<'a> {
                 checker.known(&["to"], "step", &it.to, names);
                 if it.output.is_some() && it.to != DONE {
                     checker.report(&["output"], "only a transition to `done` has an `output`");
+                }
+                let covers =
+                    |earlier: &Transition| earlier.when.is_none() && earlier.on.covers(it.on);
+                if step.next[..index].iter().any(covers) {
+                    checker.report(
+                        &[],
+                        "an earlier transition always applies first. Move this one above it",
+                    );
+                }
+                let constant = it
+                    .output
+                    .as_ref()
+                    .filter(|it| it.paths().is_empty())
+                    .and_then(|it| it.evaluate(|_| Ok(None)).ok());
+                let schema = part.output.filter(|it| checker.file.schemas.contains_key(*it));
+                if let Some(why) = schema
+                    .zip(constant)
+                    .and_then(|(schema, it)| misfit(checker.file, "output", schema, &it))
+                {
+                    checker.report(&["output"], why);
                 }
                 let sight = sight.leaving(&step.work, it.on);
                 let keyed = [

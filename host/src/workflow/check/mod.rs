@@ -6,10 +6,14 @@ mod work;
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
+
 use super::definition::{Agent, Workflow};
 use super::graph::is_id;
 use crate::error::suggest;
 use crate::validation::Schema;
+
+const KEYWORDS: &str = "type required properties additionalProperties items enum const pattern description minimum maximum minLength maxLength minItems maxItems uniqueItems";
 
 /// The keys that lead to a mistake, and what is wrong.
 pub type Problem = (Vec<String>, String);
@@ -30,6 +34,7 @@ struct Checker<'a> {
 pub fn problems(file: &Workflow, installed: Option<&Installed>) -> Vec<Problem> {
     let mut checker = Checker { file, installed, keys: Vec::new(), problems: Vec::new() };
     for (name, schema) in &file.schemas {
+        checker.within(&["schemas", name], |checker| checker.keywords(schema));
         if let Err(why) = Schema::new(schema.clone()).compile() {
             checker.report(&["schemas", name], format!("the schema `{name}` is not valid: {why}"));
         }
@@ -91,7 +96,32 @@ impl Checker<'_> {
         }
     }
 
+    /// JSON Schema ignores a keyword that it does not know, so a slip would switch a check off.
+    fn keywords(&mut self, schema: &Value) {
+        for (key, value) in schema.as_object().into_iter().flatten() {
+            let is_slip =
+                |known: &&str| strsim::damerau_levenshtein(known, key) <= 1 + key.len() / 8;
+            if let Some(meant) = KEYWORDS
+                .split(' ')
+                .find(is_slip)
+                .filter(|_| !KEYWORDS.split(' ').any(|it| it == key))
+            {
+                self.report(&[key], format!("JSON Schema has no `{key}`. Did you mean `{meant}`?"));
+            }
+            let fields = value.as_object().filter(|_| key == "properties").into_iter().flatten();
+            fields.for_each(|(name, inner)| {
+                self.within(&[key, name], |checker| checker.keywords(inner))
+            });
+            if key == "items" {
+                self.within(&[key], |checker| checker.keywords(value));
+            }
+        }
+    }
+
     fn tool(&mut self, key: &str, name: &str) {
+        if name.starts_with("board_") && self.file.board.is_empty() {
+            return self.report(&[key], format!("`{name}` needs a [board] table in this file"));
+        }
         let Some(installed) = self.installed else { return };
         let shared = super::blackboard::toolbox(self.file);
         self.known(&[key], "tool", name, installed.tools.iter().chain(shared.keys()));
@@ -110,6 +140,11 @@ impl Checker<'_> {
         let fits = |it: &&String| it.len() <= 58 && it.is_ascii() && !it.contains('.');
         if let Some(odd) = agent.calls.iter().find(|it| !fits(it)) {
             self.report(&["calls"], format!("`{odd}` cannot be called: name it with up to 58 ASCII letters, digits, `_` and `-`"));
+        }
+        let is_called =
+            self.file.agents.values().any(|other| other.calls.iter().any(|it| it == name));
+        if !is_called && (agent.seconds.is_some() || agent.accepts.is_some()) {
+            self.report(&[], "an agent's `seconds` and `accepts` are for calls to it, and no agent `calls` this one. Put them on its step");
         }
         self.schema("accepts", agent.accepts.as_deref(), true);
         self.schema("output", agent.output.as_deref(), true);
