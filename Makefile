@@ -53,7 +53,7 @@ recall: wasm-target
 	$(TARGET_DIR)/recall/bin/python tests/recall/measure.py $(TARGET_DIR)/debug/tackroom
 
 schemas: wasm-target
-	for name in settings workflow manifest tests; do \
+	for name in settings workflow manifest tests suite; do \
 		cargo run --locked --quiet -- schema $$name >docs/schemas/$$name.json || exit 1; \
 	done
 

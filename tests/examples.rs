@@ -1,4 +1,4 @@
-//! Each example, on its recorded replies, with everything else live.
+//! Each example, on its recorded replies, with everything else live, and then replayed with no model.
 
 use std::path::Path;
 
@@ -16,6 +16,8 @@ fn carry_out(name: &str) -> World {
         world.goal_command(&model, &goal, &["--approve-plan"]).args(flags).output().unwrap(),
     )
     .expect(0);
+    drop(model);
+    world.run(&["replay", "last"]).expect(0).says("replays identically");
     world
 }
 

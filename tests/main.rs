@@ -10,6 +10,7 @@ mod file_model;
 mod file_tools;
 mod gates;
 mod guides;
+mod insight;
 mod main_job;
 mod mcp_client;
 mod mcp_server;

@@ -16,6 +16,8 @@ pub enum Format {
     Manifest,
     /// A skill's tests.toml
     Tests,
+    /// A suite for `eval`
+    Suite,
 }
 
 impl Format {
@@ -32,6 +34,7 @@ impl Format {
             Self::Settings => of::<crate::settings::Settings>(),
             Self::Workflow => of::<crate::workflow::Workflow>(),
             Self::Manifest => of::<crate::skills::Manifest>(),
+            Self::Suite => of::<crate::insight::Suite>(),
             Self::Tests => of::<crate::authoring::Cases>(),
         }
     }

@@ -63,7 +63,7 @@ impl Host {
                 observer,
                 config,
                 clients: Arc::default(),
-                on_stop: crate::insight::learn_from,
+                on_stop: crate::insight::on_stop,
             },
             compiler,
         })

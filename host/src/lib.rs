@@ -54,15 +54,18 @@ pub use batch::{Batch, RowResult};
 pub use connectors::{CommandSettings, RemoteTool, ServerSettings};
 pub use distribution::{Found, LOCK_FILE, Lock, Locked, Publishers, publish, sign};
 pub use effects::{
-    Answer, Called, Caps, Cause, Done, Entry, Event, Makeup, MemorySettings, Move, Next, Notice,
-    Observer, Opening, Outcome, Outlook, Pending, Question, Recall, Record, Replied, Sent,
-    Shortfall, Status, StepOutcome, Stopped,
+    Answer, Called, Caps, Cause, Charge, Done, Entry, Event, Makeup, MemorySettings, Move, Next,
+    Notice, Observer, Opening, Outcome, Outlook, Pending, Question, Recall, Record, Recording,
+    Replied, Sent, Shortfall, Status, StepOutcome, Stopped,
 };
 pub use error::UsageError;
 pub use formats::Format;
 pub use gates::{Decision, Tier, Verdict};
 pub use host::{Host, Options};
-pub use insight::{LearnedRule, draft_skill};
+pub use insight::{
+    CaseReport, CostKey, CostRow, Costs, EvalOptions, Evaluation, Garbage, Judgement, LearnedRule,
+    Trial, draft_skill,
+};
 pub use memory::{
     Case, EVERYONE, Failure, FaultLayer, Hit, Ingested, Kind, Memories, Memory, Mode, Pattern,
     Query, Scope, Snapshot, Vector, Viewer, patterns,
@@ -76,11 +79,11 @@ pub use skills::{
     Description, Function, Grant, Guide, Manifest, Origin, Package, Proposal, Registry, Requests,
     Secret, SecretSource, Secrets, Skill,
 };
-pub use store::{Digest, RunFilter};
+pub use store::{Cost, CostFilter, Digest, RunFilter};
 pub use text::{excerpt, is_invisible, plain, read_document, shell_word};
 pub use workflow::{
-    FileChange, OnAsk, Report, RunRequest, RunSummary, Runs, WorkflowInfo, built_in_workflows,
-    workflow_graph,
+    FileChange, Intercepted, OnAsk, Replay, Report, RunRequest, RunSummary, Runs, WorkflowInfo,
+    built_in_workflows, workflow_graph,
 };
 pub use workspace::{Globs, Layer, real_folder};
 

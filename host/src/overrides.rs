@@ -36,6 +36,7 @@ pub struct Overrides {
     pub check: Option<String>,
     /// Added to those in the settings.
     pub protect: Vec<String>,
+    pub cache: bool,
     pub max_tokens: Option<u64>,
     pub max_cost: Option<Amount>,
 }
@@ -45,6 +46,7 @@ impl Overrides {
     pub fn apply(&self, settings: &mut Settings) -> anyhow::Result<()> {
         settings.choose(&self.model);
         settings.principal = self.principal.clone().or(settings.principal.take());
+        settings.cache |= self.cache;
         settings.on_ask = self.on_ask.unwrap_or(settings.on_ask);
         settings.validator = self.validator.unwrap_or(settings.validator);
         if let Some(line) = &self.check {

@@ -42,6 +42,8 @@ pub struct Settings {
     pub context_tokens: Option<NonZeroU64>,
     /// Embeddings and experience.
     pub memory: MemorySettings,
+    /// A request that has been made before gets the same reply, for nothing.
+    pub cache: bool,
     /// What a guest may use.
     pub limits: Limits,
     /// Grants, by skill.

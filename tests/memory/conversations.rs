@@ -91,6 +91,7 @@ fn an_overflow_is_met_with_a_summary_that_resuming_does_not_ask_for_again() {
     world.run(&["resume", "last"]).expect(0);
     assert_eq!(model.requests()[before.len()].raw, before.last().unwrap().raw);
     assert!(events(&world, "restarted").is_empty());
+    world.run(&["replay", "last"]).expect(0);
 }
 
 #[test]

@@ -61,10 +61,7 @@ fn signs_in_the_journal_class_a_failure_and_an_over_budget_success_is_noted() {
     assert_eq!(modes, ["role-ignored", "steps-repeated"]);
 
     let model = Model::start(|_| say("ok"));
-pursue(&world, &model, "two",
-        &["--workflow", "quick", "--max-tokens", "10"],
-    )
-    .expect(3);
+    pursue(&world, &model, "two", &["--workflow", "quick", "--max-tokens", "10"]).expect(3);
     world.run(&["approve", "last"]).expect(0);
     let case = &library(&world, "cases")[0];
     assert_eq!(

@@ -1,5 +1,5 @@
 //! Memory in its three tiers, and what runs learn.
 
-mod conversations;
+pub mod conversations;
 mod experience;
 mod long_term;

@@ -16,6 +16,7 @@ pub struct Received {
     pub path: String,
     pub headers: HeaderMap,
     pub body: String,
+    pub bytes: axum::body::Bytes,
 }
 
 pub struct Server {
@@ -37,6 +38,7 @@ impl Server {
                 path: head.uri.to_string(),
                 headers: head.headers,
                 body: String::from_utf8_lossy(&body).into(),
+                bytes: body,
             };
             log.lock().unwrap().push(request.clone());
             tokio::task::spawn_blocking(move || answer(&request)).await.unwrap_or_else(|_| {

@@ -13,6 +13,7 @@ fn run(
     let (world, model) = (World::new(), Model::start(script));
     let output =
         world.file("index", "notes\n").file("notes", "oats").goal(&model, &["--workflow", name]);
+    let output = super::replays(&world, output);
     (world, model, output)
 }
 

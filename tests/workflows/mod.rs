@@ -16,9 +16,18 @@ use crate::support::{Model, Output, Reply, World};
 /// Runs the text of a workflow against `model`.
 pub fn go(world: &World, model: &Model, workflow: &str, flags: &[&str]) -> Output {
     let file = world.outside("flow.toml");
-    world
+    let output = world
         .file(&file, workflow)
-        .goal(model, &[&["--workflow", file.to_str().unwrap()], flags].concat())
+        .goal(model, &[&["--workflow", file.to_str().unwrap()], flags].concat());
+    replays(world, output)
+}
+
+/// Whatever a test has a run do must also replay.
+pub fn replays(world: &World, output: Output) -> Output {
+    if output.code != 2 {
+        world.run(&["replay", "last"]).expect(0);
+    }
+    output
 }
 
 pub fn say(summary: &str) -> Reply {

@@ -61,7 +61,12 @@ fn a_batch_of_tickets_takes_every_route() {
     assert_has(rows[3]["review"][0].as_str().unwrap(), "holds no whole order");
     assert_has(rows[4]["output"]["reply"].as_str().unwrap(), "on its way");
     shop.world.run(&["show", rows[2]["id"].as_str().unwrap()]).says("settle#1");
-    shop.model.requests().iter().for_each(|request| assert_lacks(&request.raw, orders::TOKEN));
+    let Shop { world, model, .. } = shop;
+    rows.as_array()
+        .unwrap()
+        .iter()
+        .for_each(|row| _ = world.run(&["replay", row["id"].as_str().unwrap()]).expect(0));
+    model.requests().iter().for_each(|request| assert_lacks(&request.raw, orders::TOKEN));
 }
 
 #[test]

@@ -84,6 +84,31 @@ pub enum Command {
         #[arg(allow_negative_numbers = true)]
         text: String,
     },
+    /// Run a run's phases again on its journal, and check that they do the same
+    Replay(super::insight::ReplayArguments),
+    /// Add up tokens and money
+    Cost(super::insight::CostArguments),
+    /// Run a suite of cases, in which nothing is applied or sent
+    Eval(super::eval::EvalArguments),
+    /// Add a run to a suite, with each artifact that you edited or rejected
+    Case { run: String, suite: PathBuf },
+    /// Call a run good or bad
+    Label {
+        run: String,
+        label: super::insight::Label,
+        /// Why, for later runs with like goals to read
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        note: Option<String>,
+    },
+    /// Reduce old successful runs, and free what is unused
+    Gc {
+        /// Leave runs whole for this many days
+        #[arg(long, value_name = "N", default_value_t = 30)]
+        days: u32,
+        /// Do not ask first
+        #[arg(long)]
+        yes: bool,
+    },
     /// Call one tool, with no model
     Call(CallArguments),
     /// Serve installed tools and SKILL.md skills to another agent
@@ -125,6 +150,8 @@ impl Command {
         matches!(
             self,
             Self::Run(_)
+                | Self::Eval(_)
+                | Self::Replay(_)
                 | Self::Resume { .. }
                 | Self::Approve { .. }
                 | Self::Reject { .. }
@@ -140,12 +167,8 @@ pub struct RunArguments {
     /// The folder to work on [default: this one]
     #[arg(long, env = "TACKROOM_WORKSPACE", value_name = "DIR")]
     pub workspace: Option<PathBuf>,
-    /// anthropic, openai, gemini, deepseek, ollama or compatible, then a slash and the model
-    #[arg(long, env = "TACKROOM_MODEL", value_name = "PROVIDER/NAME")]
-    pub model: Option<String>,
-    /// Where the provider's API is
-    #[arg(long, env = "TACKROOM_BASE_URL", value_name = "URL")]
-    pub base_url: Option<String>,
+    #[command(flatten)]
+    pub model: Choice,
     /// Approve plans without asking
     #[arg(long)]
     pub approve_plan: bool,
@@ -186,6 +209,23 @@ pub struct RunArguments {
 }
 
 #[derive(Args)]
+pub struct Choice {
+    /// anthropic, openai, gemini, deepseek, ollama or compatible, then a slash and the model
+    #[arg(long, env = "TACKROOM_MODEL", value_name = "PROVIDER/NAME")]
+    model: Option<String>,
+    /// Where the provider's API is
+    #[arg(long, env = "TACKROOM_BASE_URL", value_name = "URL")]
+    base_url: Option<String>,
+}
+
+impl From<Choice> for ModelChoice {
+    fn from(Choice { model, base_url }: Choice) -> Self {
+        let given = |value: Option<String>| value.filter(|value| !value.is_empty());
+        Self { model: given(model), base_url: given(base_url), key_env: None }
+    }
+}
+
+#[derive(Args)]
 pub struct Acting {
     /// Who to act for. Their role bounds what may be called
     #[arg(long, env = "TACKROOM_PRINCIPAL", value_name = "NAME")]
@@ -209,6 +249,15 @@ pub struct Spending {
     /// The most US dollars for the whole run [default: 25, where the price is known]
     #[arg(long, value_name = "USD", value_parser = number::<Amount>)]
     pub max_cost: Option<Amount>,
+    /// Answer a request that has been made before from the cache, for nothing
+    #[arg(long)]
+    cache: bool,
+}
+
+impl From<Spending> for Overrides {
+    fn from(Spending { max_tokens, max_cost, cache }: Spending) -> Self {
+        Self { max_tokens, max_cost, cache, ..Self::default() }
+    }
 }
 
 #[derive(Args)]
@@ -226,11 +275,15 @@ pub struct Changes {
     spending: Spending,
 }
 
+impl Changes {
+    pub fn has_any(&self) -> bool {
+        self.model.is_some() || self.base_url.is_some()
+    }
+}
+
 impl From<Changes> for Overrides {
     fn from(Changes { model, base_url, on_ask, spending }: Changes) -> Self {
-        let (model, Spending { max_tokens, max_cost }) =
-            (ModelChoice { model, base_url, key_env: None }, spending);
-        Self { model, on_ask, max_tokens, max_cost, ..Self::default() }
+        Self { model: ModelChoice { model, base_url, key_env: None }, on_ask, ..spending.into() }
     }
 }
 

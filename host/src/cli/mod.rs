@@ -3,7 +3,9 @@
 mod arguments;
 mod batch;
 mod call;
+mod eval;
 mod experience;
+mod insight;
 mod mcp;
 mod memory;
 mod progress;
@@ -13,6 +15,7 @@ mod runs;
 mod secrets;
 mod show;
 mod skills;
+mod telemetry;
 mod terminal;
 mod timeline;
 mod workflows;
@@ -85,6 +88,7 @@ fn run(arguments: Arguments, terminal: Terminal) -> Result<Exit> {
         observer: Some(Arc::new(move |notice| shown.show(notice))),
     })?;
     let app = App { host, terminal, progress };
+    let _telemetry = telemetry::start()?;
     let runtime = tackroom::runtime().build()?;
     let exit = runtime.block_on(app.dispatch(arguments.command));
     app.progress.clear();
@@ -121,6 +125,12 @@ impl App {
             Command::Call(arguments) => self.call(arguments).await,
             Command::Mcp(arguments) => self.mcp(arguments).await,
             Command::Skill(command) => self.skill(command).await,
+            Command::Replay(arguments) => self.replay(arguments).await,
+            Command::Cost(arguments) => self.cost(arguments),
+            Command::Eval(arguments) => self.eval(arguments).await,
+            Command::Case { run, suite } => self.add_cases(&run, &suite),
+            Command::Label { run, label, note } => self.label(&run, label, note).await,
+            Command::Gc { days, yes } => self.gc(days, yes),
             Command::Memory(arguments) => self.memory(arguments).await,
             Command::Experience(arguments) => self.experience(arguments).await,
             Command::Rules { command, place } => self.rules(command, place),

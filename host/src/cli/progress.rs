@@ -47,7 +47,7 @@ impl Progress {
                 (format!("Compiling the skill `{skill}` to native code, for its first use"), false)
             }
             Notice::Created(run) => (format!("Run {run}"), true),
-            Notice::Journaled(stream, event) => {
+            Notice::Journaled(_, stream, event) => {
                 let Some(text) = timeline::describe(event).filter(|_| self.follows_runs) else {
                     return;
                 };

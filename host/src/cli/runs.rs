@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::json;
-use tackroom::{Answer, FileChange, ModelChoice, Overrides, Report, RunFilter, RunRequest, Status};
+use tackroom::{Answer, FileChange, Overrides, Report, RunFilter, RunRequest, Status};
 
 use super::arguments::{RunArguments, Which};
 use super::call::read_json;
@@ -24,8 +24,7 @@ impl From<Status> for Exit {
 
 impl App {
     pub async fn start(&self, arguments: RunArguments) -> Result<Exit> {
-        let given = |value: Option<String>| value.filter(|value| !value.is_empty());
-        let (model, base_url) = (given(arguments.model), given(arguments.base_url));
+        let Overrides { principal, on_ask, .. } = arguments.acting.into();
         let request = RunRequest {
             goal: arguments.goal,
             input: arguments.input.map(|input| read_json(&input)).transpose()?.unwrap_or_default(),
@@ -36,14 +35,15 @@ impl App {
             continues: arguments.continues,
             idempotency_key: arguments.idempotency_key,
             overrides: Overrides {
-                model: ModelChoice { model, base_url, key_env: None },
+                model: arguments.model.into(),
+                principal,
+                on_ask,
                 validator: arguments.validator,
                 check: arguments.check,
                 protect: arguments.protect,
-                max_tokens: arguments.spending.max_tokens,
-                max_cost: arguments.spending.max_cost,
-                ..arguments.acting.into()
+                ..arguments.spending.into()
             },
+            recordings: None,
         };
         match arguments.batch {
             Some(file) => self.batch(request, &file, arguments.at_once).await,

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
-use tackroom::{Event, Record};
+use tackroom::Record;
 
-use super::terminal::{quoted, safe};
+use super::terminal::{Terminal, json_line, quoted, safe};
 use super::{App, Exit, render, timeline};
 
 #[derive(Args)]
@@ -16,6 +16,12 @@ pub struct ShowArguments {
     /// What each request to a model was made of, in tokens
     #[arg(long, group = "view")]
     context: bool,
+    /// All that one request to a model held. The timeline gives their numbers
+    #[arg(long, group = "view", value_name = "N")]
+    request: Option<usize>,
+    /// The journal, as JSON Lines
+    #[arg(long, group = "view", conflicts_with = "json")]
+    jsonl: bool,
 }
 
 impl App {
@@ -24,6 +30,13 @@ impl App {
         let events = self.host.runs().events(&report.run.id)?;
         if arguments.context {
             return self.show_context(&events);
+        } else if let Some(number) = arguments.request {
+            return Terminal { json: true, ..self.terminal }
+                .result(&self.host.runs().request(&report.run.id, number)?, String::new);
+        } else if arguments.jsonl {
+            let lines =
+                events.iter().map(|it| Ok(json_line(it)? + "\n")).collect::<Result<String>>()?;
+            return self.terminal.result(&(), || lines);
         }
         let mut value = serde_json::to_value(&report)?;
         if self.terminal.json {
@@ -52,9 +65,7 @@ impl App {
             "history",
             "total",
         ];
-        let replies = events.iter().filter_map(|it| {
-            if let Event::Replied(reply) = &it.event { Some((&it.stream, reply)) } else { None }
-        });
+        let replies = events.iter().filter_map(|it| Some((&it.stream, it.event.replied()?)));
         let row = |(number, (stream, reply)): (u32, (_, &tackroom::Replied))| {
             let parts = reply.makeup.parts();
             let cells = [json!(number), json!(stream)].into_iter().chain(parts.map(|it| json!(it)));

@@ -109,9 +109,19 @@ pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
 
 /// The fields `columns` of some JSON objects, as a table with a heading.
 pub fn records(columns: &[&str], rows: &[serde_json::Value]) -> String {
-    let row = |row: &serde_json::Value| {
-        columns.iter().map(|key| tackroom::plain(&row[key]).into()).collect()
-    };
+    let row =
+        |row: &serde_json::Value| {
+            columns
+                .iter()
+                .map(|key| {
+                    if row[key].is_null() {
+                        String::new()
+                    } else {
+                        tackroom::plain(&row[key]).into()
+                    }
+                })
+                .collect()
+        };
     table(
         [columns.iter().map(|it| it.replace('_', " ")).collect()]
             .into_iter()

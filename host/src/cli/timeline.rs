@@ -1,6 +1,7 @@
 //! Journal events as single lines, for progress and for `show`.
 
-use tackroom::{Answer, Entry, Event, Move, Next, Part, Record, StepOutcome, plain};
+use indexmap::IndexMap;
+use tackroom::{Answer, Entry, Event, Measure, Move, Next, Part, Record, StepOutcome, plain};
 
 use super::terminal::{line, quoted};
 
@@ -20,7 +21,15 @@ pub fn describe(event: &Event) -> Option<String> {
             let said =
                 if calls.is_empty() { "no call".into() } else { line(&calls.join(", "), BRIEF) };
             let usage = replied.turn.usage;
-            format!("model chose {said} ({} tokens in, {} out)", usage.input, usage.output)
+            match replied.charge.spent.get(Measure::Seconds) {
+                Some(seconds) => format!(
+                    "model chose {said} ({} tokens in, {} out, {:.2} s)",
+                    usage.input,
+                    usage.output,
+                    f64::from(seconds)
+                ),
+                None => format!("model chose {said} (from the cache)"),
+            }
         }
         Event::Retried { reason, wait_ms } => {
             format!(
@@ -45,7 +54,15 @@ pub fn describe(event: &Event) -> Option<String> {
                 .chain(called.decision.iter().flat_map(|it| &it.warnings))
                 .map(|note| format!(" [{}]", line(note, 400)))
                 .collect();
-            format!("{call}{}{notes}", failure.unwrap_or_default())
+            let gate = called.decision.as_ref().filter(|it| !it.rule.starts_with("tier "));
+            let gate = gate
+                .map(|it| format!(", {:?} by {}", it.verdict, line(&it.rule, BRIEF)).to_lowercase())
+                .unwrap_or_default();
+            format!(
+                "{call} ({:.1} ms{gate}){}{notes}",
+                called.micros as f64 / 1e3,
+                failure.unwrap_or_default()
+            )
         }
         Event::Posted { entry: Entry { value, .. }, .. }
             if value["kind"].is_string() && value["task"].is_string() =>
@@ -59,6 +76,16 @@ pub fn describe(event: &Event) -> Option<String> {
             format!("tries again, after: {}", line(error, BRIEF))
         }
         Event::Flagged { reason } => format!("marked for review: {}", line(reason, BRIEF)),
+        Event::Aborted { usage, .. } => {
+            format!("a reply broke off ({} tokens in, {} out)", usage.input, usage.output)
+        }
+        Event::Copied { from } => format!("all before this is copied from run {from}"),
+        Event::Labelled { good, note } => format!(
+            "labelled {} {}",
+            if *good { "good" } else { "bad" },
+            line(note.as_deref().unwrap_or_default(), BRIEF)
+        ),
+        Event::Reduced { .. } => "reduced to its summary and costs".into(),
         Event::Asked { .. } => "waits for you".into(),
         Event::Answered { answer, .. } => match answer {
             Answer::Approve => "approved".into(),
@@ -98,20 +125,46 @@ pub fn describe(event: &Event) -> Option<String> {
     })
 }
 
-/// The whole journal, with a heading wherever the context changes.
+/// The whole journal, context by context, in the order that they began.
 pub fn timeline(records: &[Record]) -> String {
-    let (mut text, mut current) = (String::new(), "");
-    for Record { stream, at, event, .. } in records {
-        let Some(described) = describe(event) else { continue };
-        if std::mem::replace(&mut current, stream) != stream {
-            text += &format!("{}\n", console::style(line(stream, 200)).bold());
+    let (mut contexts, mut requests) = (IndexMap::<&str, Vec<_>>::new(), 1..);
+    for record in records {
+        contexts
+            .entry(&record.stream)
+            .or_default()
+            .push((record, record.event.replied().and_then(|_| requests.next())));
+    }
+    let (mut text, zone) = (String::new(), jiff::tz::TimeZone::system());
+    for (stream, records) in contexts {
+        let mut lines = String::new();
+        for (Record { at, event, .. }, number) in &records {
+            let Some(described) = describe(event) else { continue };
+            let number = number.map(|it| format!("request {it}: ")).unwrap_or_default();
+            lines += &format!(
+                "  {} {number}{described}\n",
+                at.to_zoned_datetime(zone.clone()).strftime("%T")
+            );
+            if let Event::Finished { then: Move { reason: Some(reason), .. }, .. } = event
+                && reason.len() > BRIEF
+            {
+                lines += &format!("{}\n", quoted(reason));
+            }
         }
-        let time = at.to_zoned_datetime(jiff::tz::TimeZone::system());
-        text += &format!("  {} {described}\n", time.strftime("%T"));
-        if let Event::Finished { then: Move { reason: Some(reason), .. }, .. } = event
-            && reason.len() > BRIEF
-        {
-            text += &format!("{}\n", quoted(reason));
+        if !lines.is_empty() {
+            let charges: Vec<_> = records.iter().filter_map(|(it, _)| it.event.charge()).collect();
+            let tokens: u64 = charges.iter().map(|(_, it)| it.input + it.output).sum();
+            let agent = charges
+                .first()
+                .map(|(it, _)| format!("{} on {}, {tokens} tokens, ", it.agent, it.model))
+                .unwrap_or_default();
+            let seconds = (records[records.len() - 1].0.at.as_millisecond()
+                - records[0].0.at.as_millisecond()) as f64
+                / 1e3;
+            text += &format!(
+                "{}  {}\n{lines}",
+                console::style(line(stream, 200)).bold(),
+                line(&format!("{agent}{seconds:.2} s"), 300)
+            );
         }
     }
     text

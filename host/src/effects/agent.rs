@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::conversation::Conversations;
 use super::loops::Loops;
-use super::{Books, Cause, Door, Results, SUBMIT, StepOutcome, Stop, Stream, Toolbox};
+use super::{Books, Cause, Divergence, Door, Results, SUBMIT, StepOutcome, Stop, Stream, Toolbox};
 use crate::gates::Gates;
 use crate::model::Model;
 use crate::sandbox::{Brief, Limits, PhaseRequest, ToolOutcome};
@@ -50,7 +50,9 @@ impl Agent<'_> {
         stage: &mut Stage,
     ) -> Result<StepOutcome, Stop> {
         let mut result = self.attempt(input, stream, stage).await;
-        if matches!(result, Err(Stop::Diverged)) {
+        if matches!(&result, Err(Stop::Fatal(error)) if error.is::<Divergence>())
+            && !stream.is_replay()
+        {
             // With no past left, it cannot stray again.
             stream.restart()?;
             stage.discard();

@@ -90,7 +90,7 @@ impl Budget {
             ..caps.clone()
         };
         let (mut used, mut raised, mut declined) = (Used::default(), HashMap::new(), false);
-        for Record { event, .. } in past {
+        for Record { event, .. } in Record::own(past) {
             match event {
                 Event::Answered { question: Question::Budget(short), answer, .. } => {
                     declined = *answer != Answer::Approve;
@@ -245,7 +245,7 @@ impl Drop for Reservation<'_> {
 }
 
 /// Leaves out the gaps in which the run was waiting, or had no process.
-fn working_seconds(past: &[Record]) -> f64 {
+pub fn working_seconds(past: &[Record]) -> f64 {
     let is_gap = |from: &Record, to: &Record| {
         matches!(from.event, Event::Stopped(_))
             || matches!(to.event, Event::Resumed | Event::Answered { .. })

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::compaction::summarise;
 use super::exchange::Exchange;
 use super::window::{BYTES_PER_TOKEN, Window};
-use super::{ASK_USER, Agent, Called, Event, Sent, Stop, Stream};
+use super::{ASK_USER, Agent, Called, Divergence, Event, Sent, Stop, Stream};
 use crate::model::{Overflow, Part, Said, Transcript, Turn};
 use crate::sandbox::{Call, Message, Reply, ToolOutcome};
 
@@ -79,7 +79,13 @@ impl<'a> Conversations<'a> {
                 {
                     turn = Some(it.turn.clone())
                 }
-                _ => return Err(Stop::Diverged),
+                _ => {
+                    return Err(Divergence::at(
+                        &self.stream.name,
+                        "it sends the model something else than the journal has",
+                    )
+                    .into());
+                }
             }
         }
         let exchange = Exchange { agent: self.agent, stream: self.stream, effect, conversation };

@@ -1,20 +1,24 @@
 //! Validate, gate, perform, journal. There is no other way to call a tool.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
 use futures::future::join_all;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tracing::Instrument;
 
 use super::tool::{Invocation, Performed};
 use super::{
-    Answer, Budget, Called, Done, Event, History, Log, Outcome, Question, Stop, Stream, Tool,
-    Toolbox,
+    Answer, Budget, Called, Divergence, Done, Event, History, Log, Outcome, Question, Stop, Stream,
+    Tool, Toolbox, spans,
 };
 use crate::amounts::{Amounts, Measure};
 use crate::error::suggest;
 use crate::gates::{Case, Decision, Gates, Terms, Tier, Verdict, redact};
 use crate::sandbox::Leave;
+use crate::store::Digest;
 use crate::text::excerpt;
 use crate::workspace::{Layer, Stage};
 
@@ -23,6 +27,24 @@ pub struct Books {
     pub budget: Budget,
     pub history: History,
     pub log: Log,
+    /// `None` unless the user has asked for it.
+    pub cache: Option<ReplyCache>,
+}
+
+/// Which cached replies a run may use.
+pub struct ReplyCache {
+    pub principal: Option<String>,
+    pub used: Mutex<HashSet<Digest>>,
+}
+
+impl ReplyCache {
+    /// The key for a request, unless the run has made it before.
+    pub fn first_use(&self, request: Digest) -> Option<Digest> {
+        self.used
+            .lock()
+            .insert(request)
+            .then(|| Digest::of(json!([request, self.principal]).to_string().as_bytes()))
+    }
 }
 
 /// The door as one context sees it.
@@ -98,10 +120,19 @@ impl Door<'_> {
     ) -> Result<Arc<Called>, Stop> {
         match self.stream.earlier(effect).last() {
             Some(Event::Called(it)) if it.tool == name && it.arguments == arguments => {
+                if self.stream.is_replay() && it.done.outcome.ok {
+                    Box::pin(self.replay_agent(it, stage)).await?;
+                }
                 return Ok(it.clone());
             }
-            Some(Event::Called(_) | Event::Replied(_)) => return Err(Stop::Diverged),
-            _ => {}
+            Some(Event::Called(_) | Event::Replied(_)) => {
+                let what = format!(
+                    "it calls {name} {}, and the journal has something else",
+                    excerpt(&arguments.to_string(), 300)
+                );
+                return Err(Divergence::at(&self.stream.name, what).into());
+            }
+            _ => self.stream.go_live(|| format!("a call to {name}"))?,
         }
         let terms = self.gates.tools.terms(&name);
         let mut reservation = None;
@@ -114,7 +145,12 @@ impl Door<'_> {
             reservation = Some(Box::pin(budget.reserve(self.agent, &cost, 1)).await?.1);
         }
 
-        let started = Instant::now();
+        let (started, span) = (
+            Instant::now(),
+            self.tools
+                .get_key_value(&name)
+                .map_or_else(tracing::Span::none, |it| spans::tool(it.0)),
+        );
         let (mut decision, performed) = match self.validate(&name, &arguments) {
             Err(problem) => (None, Err(problem)),
             Ok(tool) => {
@@ -122,7 +158,8 @@ impl Door<'_> {
                 let request =
                     Request { effect, name: &name, tool, arguments: &arguments, terms, marked };
                 let decision = self.judge(&request);
-                let performed = self.perform(&request, &decision, stage).await?;
+                let performed =
+                    self.perform(&request, &decision, stage).instrument(span.clone()).await?;
                 (Some(decision), performed)
             }
         };
@@ -145,11 +182,39 @@ impl Door<'_> {
             micros,
         };
         let called = Arc::new(called);
+        spans::tool_ended(&span, &called);
         if let Some(reservation) = &mut reservation {
             reservation.spent = called.spent();
         }
         self.record(&Event::Called(called.clone()))?;
         Ok(called)
+    }
+
+    /// A called agent is a phase too, so a replay runs it again.
+    async fn replay_agent(&self, called: &Called, stage: &Stage) -> Result<(), Stop> {
+        let Some(tool) = self.tools.get(&called.tool).filter(|it| it.is_agent()) else {
+            return Ok(());
+        };
+        let (Self { stream, agent, books, .. }, Called { arguments, effect, .. }) = (self, called);
+        let call = Invocation {
+            arguments,
+            stage,
+            stream,
+            effect: *effect,
+            agent,
+            books: *books,
+            answers: Vec::new(),
+            leave: Leave::Nothing,
+            marked: true,
+        };
+        match tool.perform(&call).await? {
+            Performed::Stopped(stop) => Err(stop),
+            Performed::Done(done) if done.outcome.ok => Ok(()),
+            _ => {
+                Err(Divergence::at(&stream.name, format!("its call to {} fails", called.tool))
+                    .into())
+            }
+        }
     }
 
     fn record(&self, event: &Event) -> anyhow::Result<()> {
@@ -190,7 +255,7 @@ impl Door<'_> {
             agent: self.agent,
             tool: name,
             tier: tool.tier(),
-            can_send: &|| tool.hosts().iter().any(|rule| !rule.only_reads()),
+            can_send: &|| tool.can_send(),
             arguments,
             totals: &|| self.books.map(|it| it.budget.totals()).unwrap_or_default().to_json(),
             results: &|| history.map_or(json!([]), History::results),

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Answer, Done, Entry, Makeup, Pending, Question};
-use crate::amounts::{Amounts, Measure};
+use crate::amounts::{Amount, Amounts, Measure};
 use crate::gates::Decision;
-use crate::model::{Said, Turn};
+use crate::model::{Said, Turn, Usage};
 use crate::store::Digest;
 use crate::workspace::Layer;
 
@@ -105,6 +105,26 @@ pub enum Event {
     },
     Applied,
     Resumed,
+    /// A reply broke off, after its server had reported using this.
+    Aborted {
+        usage: Usage,
+        #[serde(flatten)]
+        charge: Charge,
+    },
+    /// The events before this are copies of another run's, which paid for them.
+    Copied {
+        from: String,
+    },
+    /// A person's word on the result.
+    Labelled {
+        good: bool,
+        note: Option<String>,
+    },
+    /// The rest of the journal has been removed. This is what it added up to.
+    Reduced {
+        usage: Usage,
+        usd: Option<Amount>,
+    },
     Stopped(Stopped),
 }
 
@@ -112,9 +132,7 @@ pub enum Event {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Replied {
     pub effect: u32,
-    pub agent: String,
     pub conversation: usize,
-    pub model: String,
     /// With a conversation's first exchange.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub opening: Option<Opening>,
@@ -128,8 +146,20 @@ pub struct Replied {
     pub makeup: Makeup,
     pub sent: Vec<Sent>,
     pub turn: Turn,
-    /// What the budget was charged, time included.
+    #[serde(flatten)]
+    pub charge: Charge,
+}
+
+/// Who pays for a request.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Charge {
+    pub agent: String,
+    pub phase: String,
+    pub model: String,
+    /// What the budget was charged, time included. Nothing, if the reply came from Tackroom's cache.
     pub spent: Amounts,
+    /// By the provider's cache.
+    pub saved_usd: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -182,7 +212,7 @@ impl Called {
 }
 
 /// How a step, branch or workflow ended. A failure may have an output too.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StepOutcome {
     pub output: Value,
     pub error: Option<String>,
@@ -220,7 +250,7 @@ impl StepOutcome {
 }
 
 /// The transition that was taken.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Move {
     pub to: Next,
     pub reason: Option<String>,
@@ -228,7 +258,7 @@ pub struct Move {
     pub discard: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Next {
     Step(String),
@@ -274,13 +304,27 @@ pub struct Stopped {
 }
 
 impl Event {
-    /// By which agent, and how much.
-    pub(crate) fn spent(&self) -> Option<(&str, Amounts)> {
+    pub fn called(&self) -> Option<&Called> {
+        if let Self::Called(it) = self { Some(it) } else { None }
+    }
+
+    pub fn replied(&self) -> Option<&Replied> {
+        if let Self::Replied(it) = self { Some(it) } else { None }
+    }
+
+    /// For a request to a model, with the usage that its server reported.
+    pub fn charge(&self) -> Option<(&Charge, Usage)> {
         match self {
-            Self::Replied(it) => Some((&it.agent, it.spent.clone())),
-            Self::Called(it) => Some((&it.agent, it.spent())),
+            Self::Replied(it) => Some((&it.charge, it.turn.usage)),
+            Self::Aborted { usage, charge } => Some((charge, *usage)),
             _ => None,
         }
+    }
+
+    /// By which agent, and how much.
+    pub(crate) fn spent(&self) -> Option<(&str, Amounts)> {
+        let by_model = self.charge().map(|(it, _)| (&*it.agent, it.spent.clone()));
+        by_model.or_else(|| self.called().map(|it| (&*it.agent, it.spent())))
     }
 
     pub(crate) fn effect(&self) -> Option<u32> {

@@ -45,7 +45,7 @@ impl History {
         history
     }
 
-    pub(super) fn note(&self, stream: &str, event: &Event) {
+    pub fn note(&self, stream: &str, event: &Event) {
         let sending = |effect, tool: &String, arguments: &Value, ok| Sending {
             stream: stream.into(),
             effect,
@@ -132,7 +132,7 @@ impl History {
     }
 
     /// As rules see them: whole, and parsed if they are JSON in a string.
-    pub(super) fn results(&self) -> Value {
+    pub fn results(&self) -> Value {
         let describe = |it: &Arc<Called>| {
             let output = it.unredacted.as_ref().unwrap_or(&it.done.outcome.value);
             let parsed = output.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());

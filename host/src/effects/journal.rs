@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Answer, Event, Pending, Question, Status, Stop};
+use super::{Answer, Divergence, Event, Pending, Question, Status, Stop};
 use crate::store::{Durability, EventRow, Lease, NewEvent, Store};
 
 /// Something worth showing while work goes on.
@@ -19,8 +19,8 @@ pub enum Notice<'a> {
     Warning(&'a str),
     /// This run has been created.
     Created(&'a str),
-    /// An event has been journaled in this stream.
-    Journaled(&'a str, &'a Event),
+    /// An event has been journaled in this run and stream.
+    Journaled(&'a str, &'a str, &'a Event),
 }
 
 /// Receives notices, from any thread. It must return quickly.
@@ -47,21 +47,28 @@ impl Record {
         Ok(Self { seq, stream, at, event })
     }
 
+    /// Those that are not copies of another run's.
+    pub(crate) fn own(past: &[Self]) -> &[Self] {
+        &past[past.iter().rposition(|it| matches!(it.event, Event::Copied { .. })).unwrap_or(0)..]
+    }
+
     pub(crate) fn read_all(rows: Vec<EventRow>) -> Result<Vec<Self>> {
         rows.into_iter().map(Self::read).collect()
     }
 }
 
-/// A run's journal, held for writing.
+/// A run's journal.
 pub struct Journal {
     pub store: Arc<Store>,
-    pub lease: Lease,
+    pub run: String,
+    /// `None` in a replay, which writes nothing.
+    pub lease: Option<Lease>,
     pub observer: Observer,
 }
 
 impl Journal {
     pub fn read(&self) -> Result<Vec<Record>> {
-        Record::read_all(self.store.events(&self.lease.run, None)?)
+        Record::read_all(self.store.events(&self.run, None)?)
     }
 
     pub fn answer(
@@ -72,7 +79,24 @@ impl Journal {
         self.append(&stream, &Event::Answered { effect, question, answer })
     }
 
+    pub fn lease(&self) -> &Lease {
+        self.lease.as_ref().expect("a replay changes nothing")
+    }
+
+    pub fn is_replay(&self) -> bool {
+        self.lease.is_none()
+    }
+
     pub fn append(&self, stream: &str, event: &Event) -> Result<()> {
+        if !self.is_replay() {
+            self.copy(stream, event)?;
+            (self.observer)(Notice::Journaled(&self.run, stream, event));
+        }
+        Ok(())
+    }
+
+    /// Appends, and tells nobody.
+    pub fn copy(&self, stream: &str, event: &Event) -> Result<()> {
         let durability = match event {
             Event::Sending { .. } | Event::Applying { .. } | Event::Answered { .. } => {
                 Durability::Synced
@@ -85,12 +109,8 @@ impl Journal {
             _ => None,
         };
         let body = &serde_json::to_string(event)?;
-        self.store.append(
-            &self.lease,
-            NewEvent { stream, kind: event.into(), body, status, durability },
-        )?;
-        (self.observer)(Notice::Journaled(stream, event));
-        Ok(())
+        self.store
+            .append(self.lease(), NewEvent { stream, kind: event.into(), body, status, durability })
     }
 }
 
@@ -112,7 +132,7 @@ impl Stream {
     }
 
     pub fn open(journal: &Arc<Journal>, name: String) -> Result<Self> {
-        let records = Record::read_all(journal.store.stream(&journal.lease.run, &name)?)?;
+        let records = Record::read_all(journal.store.stream(&journal.run, &name)?)?;
         let mut stream = Self { journal: Some(journal.clone()), name, ..Self::outside_run() };
         for Record { event, .. } in records {
             if matches!(event, Event::Restarted) {
@@ -127,11 +147,24 @@ impl Stream {
     }
 
     pub fn run(&self) -> Option<&str> {
-        self.journal.as_ref().map(|journal| journal.lease.run.as_str())
+        self.journal.as_ref().map(|journal| journal.run.as_str())
     }
 
     pub fn append(&self, event: &Event) -> Result<()> {
         self.journal.as_ref().map_or(Ok(()), |journal| journal.append(&self.name, event))
+    }
+
+    pub fn is_replay(&self) -> bool {
+        self.journal.as_ref().is_some_and(|it| it.is_replay())
+    }
+
+    /// To be called ahead of any effect, which a replay must not have.
+    pub fn go_live(&self, what: impl FnOnce() -> String) -> Result<(), Divergence> {
+        let unrecorded = || Divergence {
+            is_unrecorded: true,
+            ..Divergence::at(&self.name, format!("it makes {}, and the journal has none", what()))
+        };
+        if self.is_replay() { Err(unrecorded()) } else { Ok(()) }
     }
 
     pub fn restart(&mut self) -> Result<()> {

@@ -19,19 +19,21 @@ mod log;
 mod loops;
 mod question;
 mod recall;
+mod rehearsal;
 mod remote;
 mod results;
+pub mod spans;
 mod tool;
 mod window;
 
 pub use agent::Agent;
-pub use budget::{Budget, Caps, Shortfall};
+pub use budget::{Budget, Caps, Shortfall, working_seconds};
 pub use catalog::{Catalog, Pins, belongs_to};
 pub use commands::{CHECK, Commands};
 pub use component::toolbox;
-pub use door::{Books, Door};
+pub use door::{Books, Door, ReplyCache};
 pub use event::{
-    Called, Cause, Event, Move, Next, Opening, Replied, Sent, Status, StepOutcome, Stopped,
+    Called, Cause, Charge, Event, Move, Next, Opening, Replied, Sent, Status, StepOutcome, Stopped,
 };
 pub use guide_tools::ACTIVATE;
 pub use guides::Guides;
@@ -41,6 +43,7 @@ pub use journal::{Journal, Notice, Observer, Record, Stream};
 pub use log::{Entries, Entry, Log};
 pub use question::{Answer, Outlook, Pending, Question};
 pub use recall::{MemorySettings, Recall, toolbox as memory_tools};
+pub use rehearsal::{Recording, rehearse};
 pub use remote::{pin_tools, server};
 pub use results::{RESULT_READ, Results};
 pub use tool::{Done, Invocation, Outcome, Performed, Tool, Toolbox};
@@ -50,10 +53,24 @@ pub use window::Makeup;
 pub enum Stop {
     /// Nothing can advance until a person answers.
     Waiting(Vec<Pending>),
-    /// A phase did not make the request that its journal holds.
-    Diverged,
     /// Trouble that no workflow can route around, such as a dead model server or a full disk.
     Fatal(anyhow::Error),
+}
+
+/// Work did not do what its journal holds. In a live run, that starts a phase afresh.
+#[derive(Debug, thiserror::Error)]
+#[error("At `{stream}`: {what}")]
+pub struct Divergence {
+    stream: String,
+    what: String,
+    /// It only went past the journal's end.
+    pub is_unrecorded: bool,
+}
+
+impl Divergence {
+    pub fn at(stream: &str, what: impl Into<String>) -> Self {
+        Self { stream: stream.into(), what: what.into(), is_unrecorded: false }
+    }
 }
 
 impl<E: Into<anyhow::Error>> From<E> for Stop {

@@ -16,6 +16,7 @@ use crate::text::is_invisible;
 use crate::validation::Schema;
 
 pub const RECALL: &str = "memory_recall";
+pub const REMEMBER: &str = "memory_remember";
 
 /// The `[memory]` table.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -112,7 +113,7 @@ pub fn toolbox(recall: &Arc<Recall>, viewer: &Viewer, snapshot: Snapshot) -> Too
         };
         (name.into(), Arc::new(tool) as Arc<dyn Tool>)
     };
-    [(RECALL, false, recalling), ("memory_remember", true, remembering)].map(entry).into()
+    [(RECALL, false, recalling), (REMEMBER, true, remembering)].map(entry).into()
 }
 
 #[async_trait]

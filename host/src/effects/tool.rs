@@ -43,6 +43,10 @@ pub trait Tool: Send + Sync {
         Vec::new()
     }
 
+    fn can_send(&self) -> bool {
+        self.hosts().iter().any(|rule| !rule.only_reads())
+    }
+
     /// Whether its calls may overlap their neighbours in a batch.
     fn only_reads(&self) -> bool {
         false

@@ -17,13 +17,14 @@ const MOST_ITEMS: usize = 6;
 const ITEM_BYTES: usize = 500;
 
 /// Called whenever a run stops.
-pub fn learn_from<'a>(
+pub fn on_stop<'a>(
     runs: &'a Runs,
     spec: &'a Spec,
     report: &'a Report,
     past: &'a [Record],
 ) -> BoxFuture<'a, Result<()>> {
     Box::pin(async move {
+        runs.store_costs(&report.run.id, past)?;
         // A dead server or a cancelled run says nothing about the work.
         let is_finished =
             matches!(report.run.status, Status::Done | Status::Failed) && !report.resumable;
@@ -81,7 +82,7 @@ pub fn case_of(spec: &Spec, report: &Report, past: &[Record]) -> Case {
     };
     for Record { event, .. } in past {
         match event {
-            Event::Replied(it) => _ = case.models.insert(it.model.clone()),
+            Event::Replied(it) => _ = case.models.insert(it.charge.model.clone()),
             Event::Called(it)
                 if it.done.outcome.ok && it.tool != SUBMIT && !case.tools.contains(&it.tool) =>
             {

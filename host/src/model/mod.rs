@@ -2,6 +2,7 @@
 
 mod clients;
 mod embeddings;
+mod meter;
 mod price;
 mod provider;
 mod transcript;
@@ -17,11 +18,14 @@ use genai::chat::{ChatOptions, ChatStreamEvent, StreamEnd};
 
 pub use clients::Clients;
 pub use embeddings::Embedder;
+pub use meter::Meter;
 pub use price::{Price, Prices};
 pub use provider::{Endpoint, ModelChoice};
 pub use transcript::{Part, Said, Transcript, Turn, Usage};
 use trouble::Trouble;
 pub use upstream::{Upstream, UpstreamSettings};
+
+use crate::store::Digest;
 
 /// The provider said that the conversation is too long for its model.
 #[derive(Debug, thiserror::Error)]
@@ -52,15 +56,28 @@ impl Model {
         self.endpoint.to_string()
     }
 
+    /// The same for two requests only if a server could not tell them apart.
+    pub fn digest(&self, transcript: &Transcript) -> Digest {
+        let request = (
+            self.endpoint.url.as_str(),
+            self.name(),
+            transcript.temperature,
+            transcript.request(&self.endpoint),
+        );
+        Digest::of(&serde_json::to_vec(&request).expect("it is sent as JSON"))
+    }
+
     /// The model's next turn. All retries happen here, and each is announced to `on_retry`.
     /// An error is one sentence that says what to do.
     pub async fn reply(
         &self,
         transcript: &Transcript,
         most_output: Option<u32>,
+        meter: &Arc<Meter>,
         on_retry: impl Fn(&str, Duration) -> Result<()>,
     ) -> Result<Turn> {
-        let options = ChatOptions { max_tokens: most_output, ..self.endpoint.options(transcript) };
+        let options = ChatOptions { max_tokens: most_output, ..self.endpoint.options(transcript) }
+            .with_raw_frame_sink_arc(meter.clone());
         let _slot = self.upstream.enter().await;
         let mut failures = 0;
         loop {
@@ -68,6 +85,7 @@ impl Model {
             let trouble = match self.stream(transcript, &options).await {
                 Ok(end) => {
                     self.upstream.succeeded();
+                    meter.clear();
                     return Ok(Turn::from_stream(end, &self.endpoint));
                 }
                 Err(trouble) => trouble,

@@ -52,6 +52,15 @@ pub struct ModelChoice {
 }
 
 impl ModelChoice {
+    /// For a replay, which calls none. Nothing can listen on port 0.
+    pub(crate) fn nowhere() -> Self {
+        Self {
+            model: Some("compatible/none".into()),
+            base_url: Some("http://127.0.0.1:0".into()),
+            key_env: None,
+        }
+    }
+
     /// This choice, completed from `fallback`. An address is inherited only within a provider,
     /// so that one provider's key never goes to another's server.
     pub fn or(&self, fallback: &Self) -> Self {

@@ -32,6 +32,10 @@ impl Cache {
         Self { folder, compiler, engine: hasher.finish(), compiling: Mutex::new(()) }
     }
 
+    pub fn suffix(&self) -> String {
+        format!("-{:016x}.cwasm", self.engine)
+    }
+
     pub async fn component(
         &self,
         engine: &Engine,
@@ -40,7 +44,7 @@ impl Cache {
         limits: &Limits,
         on_compile: impl FnOnce(),
     ) -> Result<Component> {
-        let entry = self.folder.join(format!("{}-{:016x}.cwasm", digest.hex(), self.engine));
+        let entry = self.folder.join(digest.hex() + &self.suffix());
         if let Ok(component) = load(engine, &entry, digest) {
             return Ok(component);
         }

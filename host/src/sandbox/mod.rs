@@ -119,6 +119,11 @@ impl Sandbox {
         Ok(Program(linker.instantiate_pre(&component)?))
     }
 
+    /// The hash of the component that a file in the cache is from, if this build can use that file.
+    pub fn compiled_from<'n>(&self, file: &'n str) -> Option<&'n str> {
+        file.strip_suffix(&self.cache.suffix())
+    }
+
     /// Runs one function in an instance of its own.
     pub async fn call(&self, call: ToolCall<'_>) -> ToolRun {
         let _slot = self.tool_slots.acquire().await;

@@ -57,7 +57,7 @@ impl Skill {
 /// Which version of a skill a run uses.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Pin {
-    digest: Digest,
+    pub digest: Digest,
     built_in: bool,
 }
 

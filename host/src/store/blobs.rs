@@ -101,7 +101,7 @@ impl Blobs {
 
     pub fn put(&self, bytes: &[u8]) -> io::Result<Digest> {
         let digest = Digest::of(bytes);
-        if !self.path(&digest).exists() {
+        if !self.touch(&digest) {
             let mut file = self.scratch()?;
             file.write_all(bytes)?;
             self.keep(&file.into_temp_path())?;
@@ -114,13 +114,20 @@ impl Blobs {
         let file = File::open(scratch)?;
         let digest = Digest::of_reader(&file)?;
         let path = self.path(&digest);
-        if !path.exists() {
+        if !self.touch(&digest) {
             let folder = path.parent().expect("blobs are in a folder");
             private_folder(folder)?;
             file.sync_data()?;
             fs::rename(scratch, &path)?;
         }
         Ok(digest)
+    }
+
+    /// Whether it exists. If so it now counts as new, so that `gc` leaves it for whoever is about to name it.
+    fn touch(&self, digest: &Digest) -> bool {
+        File::open(self.path(digest))
+            .and_then(|file| file.set_modified(std::time::SystemTime::now()))
+            .is_ok()
     }
 
     /// Makes the names of kept blobs survive a power cut.

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
-use rusqlite::{Row, params};
+use rusqlite::{Connection, OptionalExtension, Row, params};
+use sha2::{Digest, Sha256};
 
 use super::{Lease, Store};
 
@@ -34,19 +35,17 @@ impl Store {
     pub fn append(&self, lease: &Lease, event: NewEvent) -> Result<()> {
         self.write(event.durability, |db| {
             lease.check(db)?;
-            let now = Timestamp::now().as_millisecond();
-            db.prepare_cached("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)")?
-                .execute(params![lease.run, event.stream, now, event.kind, event.body])?;
+            insert(db, &lease.run, [event.stream, event.kind, event.body])?;
             if let Some(status) = event.status {
-                db.execute("UPDATE runs SET status = ? WHERE id = ?", [status, &lease.run])?;
+                db.prepare_cached("UPDATE runs SET status = ?, costed = 0 WHERE id = ?")?
+                    .execute([status, &lease.run])?;
             }
             Ok(())
         })
     }
 
     pub fn stream(&self, run: &str, stream: &str) -> Result<Vec<EventRow>> {
-        let sql = "SELECT seq, stream, at, body FROM events
-                   WHERE run = ? AND stream = ? ORDER BY seq";
+        let sql = "SELECT seq, stream, at, body FROM events INDEXED BY events_by_stream WHERE run = ? AND stream = ? ORDER BY seq";
         self.all(sql, [run, stream], read_event)
     }
 
@@ -56,12 +55,44 @@ impl Store {
         Ok(self.all(sql, [run, stream, kind], read_event)?.pop())
     }
 
+    /// The first event, with its stream, that is not as it was written.
+    pub fn broken_link(&self, run: &str) -> Result<Option<(i64, String)>> {
+        let (sql, mut before) =
+            ("SELECT seq, stream, kind, body, link FROM events WHERE run = ? ORDER BY seq", 0);
+        let broken = self.all(sql, [run], |row| {
+            let [stream, kind, body]: [String; 3] = [row.get(1)?, row.get(2)?, row.get(3)?];
+            let expected =
+                link(std::mem::replace(&mut before, row.get(4)?), [&stream, &kind, &body]);
+            Ok((expected != before).then_some((row.get(0)?, stream)))
+        })?;
+        Ok(broken.into_iter().flatten().next())
+    }
+
     /// A run's events in order: all of them, or those of one kind.
     pub fn events(&self, run: &str, kind: Option<&str>) -> Result<Vec<EventRow>> {
         let sql = "SELECT seq, stream, at, body FROM events
                    WHERE run = ?1 AND (?2 IS NULL OR kind = ?2) ORDER BY seq";
         self.all(sql, params![run, kind], read_event)
     }
+}
+
+/// `row` is its stream, kind and body.
+pub(super) fn insert(db: &Connection, run: &str, row: [&str; 3]) -> Result<()> {
+    let mut last =
+        db.prepare_cached("SELECT link FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1")?;
+    let link = link(last.query_row([run], |row| row.get(0)).optional()?.unwrap_or(0), row);
+    let ([stream, kind, body], now) = (row, Timestamp::now().as_millisecond());
+    db.prepare_cached("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)")?
+        .execute(params![run, stream, now, kind, body, link])?;
+    Ok(())
+}
+
+/// It shows a change by accident or by hand. Whoever can write the database can forge it.
+fn link(before: i64, row: [&str; 3]) -> i64 {
+    let hash = row.iter().fold(Sha256::new_with_prefix(before.to_le_bytes()), |hash, part| {
+        hash.chain_update(part).chain_update([0])
+    });
+    i64::from_le_bytes(*hash.finalize().first_chunk().expect("it has 32 bytes"))
 }
 
 fn read_event(row: &Row) -> rusqlite::Result<EventRow> {

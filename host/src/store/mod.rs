@@ -4,9 +4,12 @@
 
 mod blobs;
 mod calls;
+mod costs;
 mod events;
 mod memories;
 mod recall;
+mod replies;
+mod retention;
 mod rules;
 mod runs;
 mod schema;
@@ -26,6 +29,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Transaction, TransactionBe
 
 pub use blobs::{Blobs, Digest};
 pub use calls::CallRecord;
+pub use costs::{Cost, CostFilter, CostLine};
 pub use events::{Durability, EventRow, NewEvent};
 pub use memories::{MemoryRow, Remembering, Shelf};
 pub use recall::Slice;
@@ -36,7 +40,7 @@ const LONG_LOG_BYTES: u64 = 256 << 10;
 pub struct Store {
     home: PathBuf,
     db: Arc<Mutex<Connection>>,
-    /// Grows by a byte with each change to skills, grants or secrets.
+    /// Grows by a byte with each change to skills, grants or secrets. Each process holds a shared lock on it.
     revision: File,
     calls: Arc<calls::Batch>,
     pub blobs: Blobs,
@@ -52,8 +56,10 @@ impl Store {
             // existing database would drop this process's locks on it, so only create it.
             _ = private_file().create_new(true).open(&database);
             let db = Arc::new(Mutex::new(schema::connect(&database)?));
+            let revision = private_file().create(true).open(home.join("revision"))?;
+            revision.lock_shared()?;
             Ok(Self {
-                revision: private_file().create(true).open(home.join("revision"))?,
+                revision,
                 calls: Arc::new(calls::Batch::new(db.clone())),
                 blobs: Blobs::new(&home),
                 home,
@@ -138,6 +144,16 @@ fn transact<T>(db: &mut Connection, change: impl FnOnce(&Transaction) -> Result<
     let result = change(&transaction)?;
     transaction.commit().context("cannot write to the journal")?;
     Ok(result)
+}
+
+/// The conditions that have a value, as SQL, with those values.
+fn conditions<'v, const N: usize>(
+    all: [(&str, &'v Option<String>); N],
+) -> (String, Vec<&'v String>) {
+    let given =
+        all.into_iter().filter_map(|(sql, value)| Some((format!("{sql} AND "), value.as_ref()?)));
+    let (sql, values): (String, _) = given.unzip();
+    (sql + "true", values)
 }
 
 /// Creates a folder, and any missing parents, that only this user can enter.

@@ -18,6 +18,7 @@ pub struct RunRow {
     pub workspace: String,
     pub principal: String,
     pub workflow: String,
+    pub cost: (i64, f64),
 }
 
 /// Which runs to list. A field that is `None` leaves none out.
@@ -33,11 +34,14 @@ pub struct RunFilter {
     pub search: Option<String>,
     /// Only those older than the run of this id.
     pub before: Option<String>,
+    /// The dearest first, in place of the newest.
+    pub dearest: bool,
     /// The most to list.
     pub limit: u32,
 }
 
-const SELECT: &str = "SELECT id, created, status, goal, workspace, principal, workflow FROM runs";
+const SELECT: &str =
+    "SELECT id, created, status, goal, workspace, principal, workflow, tokens, usd FROM runs";
 
 /// The right to write to one run. The system frees its lock when the holder dies.
 pub struct Lease {
@@ -114,9 +118,11 @@ Ok(db.prepare_cached("INSERT INTO specs VALUES (?, ?)")?.execute([&run, spec])?)
     /// Finds a run by its id, the start of its id, or `last`.
     pub fn find_run(&self, name: &str) -> Result<RunRow> {
         let mut found = match name {
-            // Not the run that drew lessons from it.
+            // Not a run that only looked at it.
             "last" => self.all(
-                &format!("{SELECT} WHERE workflow != 'distil' ORDER BY rowid DESC LIMIT 1"),
+                &format!(
+                    "{SELECT} WHERE workflow NOT IN ('distil', 'judge') ORDER BY rowid DESC LIMIT 1"
+                ),
                 [],
                 read_run,
             )?,
@@ -144,12 +150,9 @@ Ok(db.prepare_cached("INSERT INTO specs VALUES (?, ?)")?.execute([&run, spec])?)
             ("instr(lower(goal), lower(?))", &filter.search),
             ("rowid < (SELECT rowid FROM runs WHERE id = ?)", &filter.before),
         ];
-        let given = conditions
-            .iter()
-            .filter_map(|(sql, value)| Some((format!(" AND {sql}"), value.as_ref()?)));
-        let (conditions, values): (String, Vec<_>) = given.unzip();
-        let sql =
-            format!("{SELECT} WHERE true{conditions} ORDER BY rowid DESC LIMIT {}", filter.limit);
+        let (conditions, values) = super::conditions(conditions);
+        let order = if filter.dearest { "usd DESC, tokens DESC" } else { "rowid DESC" };
+        let sql = format!("{SELECT} WHERE {conditions} ORDER BY {order} LIMIT {}", filter.limit);
         self.all(&sql, rusqlite::params_from_iter(values), read_run)
     }
 
@@ -164,7 +167,7 @@ Ok(db.prepare_cached("INSERT INTO specs VALUES (?, ?)")?.execute([&run, spec])?)
 
     pub fn run_spec(&self, run: &str) -> Result<String> {
         let spec = self.one("SELECT body FROM specs WHERE run = ?", [run])?;
-        spec.ok_or_else(|| usage!("there is no run `{run}`"))
+        spec.ok_or_else(|| usage!("`tackroom gc` has reduced run {run} to its summary and costs"))
     }
 }
 
@@ -178,5 +181,6 @@ fn read_run(row: &Row) -> rusqlite::Result<RunRow> {
         workspace: row.get(4)?,
         principal: row.get(5)?,
         workflow: row.get(6)?,
+        cost: (row.get(7)?, row.get(8)?),
     })
 }

@@ -8,15 +8,18 @@ use serde_json::json;
 use super::deliver::Courier;
 use super::engine::run_workflow;
 use super::equipment::Equipment;
-use super::report::RUN_STREAM;
+use super::report::{RUN_STREAM, last_stop};
 use super::run::Run;
 use super::scope::Scope;
 use super::unattended::{EXPIRED, OnAsk, expired};
 use crate::effects::{
-    Answer, CHECK, Event, Journal, Pending, Record, Status, StepOutcome, Stop, Stopped, Stream,
+    Answer, CHECK, Divergence, Event, Journal, Pending, Record, Status, StepOutcome, Stop, Stopped,
+    Stream,
 };
 use crate::expression::Unevaluable;
 use crate::workspace::Stage;
+
+const NOT_APPLIED: &str = "The changes were not applied";
 
 pub async fn advance(equipment: &Arc<Equipment>, journal: &Arc<Journal>) -> Result<()> {
     let settings = &equipment.spec.settings;
@@ -31,7 +34,7 @@ pub async fn advance(equipment: &Arc<Equipment>, journal: &Arc<Journal>) -> Resu
                 .try_for_each(|(pending, answer)| journal.answer(pending, answer))?;
             past = journal.read()?;
         }
-        let mut stopped = pass(equipment, journal, &past).await;
+        let mut stopped = pass(equipment, journal, &past).await?;
         let answer = |it: &Pending| Some((it.clone(), settings.on_ask.answer(&it.question)?));
         answers = stopped.waiting.iter().filter_map(answer).collect();
         if answers.is_empty() {
@@ -62,7 +65,12 @@ fn number(waiting: &mut [Pending], past: &[Record]) {
     }
 }
 
-async fn pass(equipment: &Arc<Equipment>, journal: &Arc<Journal>, past: &[Record]) -> Stopped {
+/// Only a replay can fail.
+pub async fn pass(
+    equipment: &Arc<Equipment>,
+    journal: &Arc<Journal>,
+    past: &[Record],
+) -> Result<Stopped, Divergence> {
     let run = Arc::new(Run::new(equipment.clone(), journal.clone(), past));
     let mut scope = Scope::new(run.clone(), run.workflow.clone(), None, 0, run.spec.input.clone());
     let mut inherited = Stage::default();
@@ -79,7 +87,7 @@ async fn pass(equipment: &Arc<Equipment>, journal: &Arc<Journal>, past: &[Record
     };
     let changes = inherited.own().net();
     let stopped = Stopped { changes, outputs: scope.outputs(), ..Stopped::default() };
-    match result {
+    Ok(match result {
         Ok(outcome) if outcome.error.is_none() => {
             Stopped { status: Status::Done, outcome, ..stopped }
         }
@@ -90,13 +98,15 @@ async fn pass(equipment: &Arc<Equipment>, journal: &Arc<Journal>, past: &[Record
             waiting.retain(|it| seen.insert((it.stream.clone(), it.effect)));
             Stopped { status: Status::Waiting, waiting, ..stopped }
         }
-        Err(Stop::Diverged) => failed(anyhow!("The journal does not match the workflow"), stopped),
+        Err(Stop::Fatal(error)) if journal.is_replay() && error.is::<Divergence>() => {
+            return Err(error.downcast().expect("it is one"));
+        }
         // The workflow is pinned, so resuming would only meet the same mistake.
         Err(Stop::Fatal(error)) if error.is::<Unevaluable>() => {
             Stopped { resumable: false, ..failed(error, stopped) }
         }
         Err(Stop::Fatal(error)) => failed(error, stopped),
-    }
+    })
 }
 
 /// What follows any workflow that succeeds. The result is why the run fails after all.
@@ -109,11 +119,15 @@ async fn conclude(run: &Run, stage: &Stage) -> Result<Option<String>, Stop> {
             return Ok(Some(format!("The check failed.\n{}", called.done.outcome.text())));
         }
     }
-    if !run.spec.apply {
+    if run.journal.is_replay() {
+        // Only a person's refusal can have failed the run from here.
+        let error = last_stop(&run.journal.store, &run.journal.run)?.outcome.error;
+        return Ok(error.filter(|it| it.starts_with(NOT_APPLIED)));
+    } else if !run.spec.apply {
         return Ok(None);
     }
     let refusal = Courier { journal: &run.journal, spec: &run.spec }.deliver(&stage.own().net())?;
-    Ok(refusal.map(|reason| format!("The changes were not applied: {reason}")))
+    Ok(refusal.map(|reason| format!("{NOT_APPLIED}: {reason}")))
 }
 
 pub fn failed(error: anyhow::Error, stopped: Stopped) -> Stopped {

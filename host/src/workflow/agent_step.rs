@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
+use tracing::Instrument;
 
 use super::action::{AgentStep, Work};
 use super::approval::review;
@@ -12,6 +13,7 @@ use super::steps::Given;
 use super::{delegation, messages};
 use crate::effects::{
     ACTIVATE, Agent, Cause, RESULT_READ, Results, SUBMIT, StepOutcome, Stop, Stream, question_in,
+    spans,
 };
 use crate::text::plain;
 use crate::workspace::Stage;
@@ -69,7 +71,9 @@ pub async fn run_agent(
         is_called: scope.callers > 0,
         tools,
     };
-    let outcome = run.unless_cancelled(agent.run(&given.input, stream, stage)).await?;
+    let span = spans::agent(name, stream);
+    let outcome =
+        run.unless_cancelled(agent.run(&given.input, stream, stage)).instrument(span).await?;
     match question_in(&outcome.output) {
         Some(question) => Ok(StepOutcome {
             output: json!({ "question": question }),

@@ -124,6 +124,7 @@ impl Tool for Delegate {
         let terms = Terms {
             input: call.arguments.as_object().cloned().unwrap_or_default(),
             takes_questions: true,
+            recorded: None,
         };
         let (mut stream, mut changes) =
             (Stream::open(&scope.run.journal, task.clone())?, Layer::default());

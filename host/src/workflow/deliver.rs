@@ -53,7 +53,7 @@ pub struct Courier<'a> {
 impl Courier<'_> {
     /// Finishes any delivery that a crash cut short, and returns where things then stand.
     pub fn roll_forward(&self) -> Result<Delivered> {
-        let state = Delivered::read(&self.journal.store, &self.journal.lease.run)?;
+        let state = Delivered::read(&self.journal.store, &self.journal.run)?;
         if let Some(changes) = &state.unfinished {
             let mut delivery = self.prepare(changes)?;
             // What the user has changed since the crash is theirs, and is left alone.
@@ -127,7 +127,7 @@ impl Courier<'_> {
         // If the rest cannot go in, the part that did can still be taken back.
         let state = self
             .roll_forward()
-            .or_else(|_| Delivered::read(&self.journal.store, &self.journal.lease.run))?;
+            .or_else(|_| Delivered::read(&self.journal.store, &self.journal.run))?;
         self.insist(state.applied.reversed(), true)
     }
 

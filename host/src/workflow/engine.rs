@@ -1,13 +1,14 @@
 //! Goes from step to step.
 
 use anyhow::{Context, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::action::{Action, ApprovalStep};
 use super::contract::{misfit, unmet};
 use super::definition::{DONE, Ending, FAILED, Part, Step, Transition};
+use super::replay::confirm;
 use super::scope::Scope;
-use super::tries::{Terms, perform};
+use super::tries::{Terms, perform, perform_again};
 use crate::effects::{Cause, Event, Move, Next, Record, StepOutcome, Stop, Stream};
 use crate::text::plain;
 use crate::workspace::{Layer, Stage};
@@ -62,21 +63,37 @@ async fn visit_step(
     let journal = scope.run.journal.clone();
     let finished = journal
         .store
-        .last_event(&journal.lease.run, &stream, "finished")?
+        .last_event(&journal.run, &stream, "finished")?
         .map(Record::read)
         .transpose()?;
+    let terms = Terms {
+        takes_questions: step.next.iter().any(|it| it.on == Ending::NeedInfo),
+        ..Terms::default()
+    };
     if let Some(Record { event: Event::Finished { outcome, changes, then }, .. }) = finished {
+        let mut replayed =
+            journal.is_replay().then(|| Stream::open(&journal, stream)).transpose()?;
+        if let Some(stream) = &mut replayed {
+            perform_again(scope, (&step.work, terms), stream, stage, (&outcome, Some(&changes)))
+                .await?;
+        }
         stage.absorb(&changes);
         record(scope, name, step, &outcome);
+        if let Some(stream) = replayed {
+            let again = choose(scope, step, &outcome, &stream, stage)
+                .map(|it| StepOutcome::done(json!(it)));
+            confirm(
+                &stream.name,
+                again.map_err(Stop::from),
+                &StepOutcome::done(json!(then)),
+                None,
+            )?;
+        }
         return Ok((outcome, then));
     }
 
     let mut stream = Stream::open(&journal, stream)?;
     let mut changes = Layer::default();
-    let terms = Terms {
-        takes_questions: step.next.iter().any(|it| it.on == Ending::NeedInfo),
-        ..Terms::default()
-    };
     let result = perform(scope, (&step.work, terms), &mut stream, stage, &mut changes).await;
     stage.absorb(&changes);
     let outcome = result?;

@@ -10,7 +10,7 @@ use super::definition::Workflow;
 use super::run::Spec;
 use super::{Runs, blackboard};
 use crate::amounts::{Amounts, Measure};
-use crate::effects::{ASK_USER, AskUser, Catalog, Guides, Pins, Toolbox, memory_tools};
+use crate::effects::{ASK_USER, AskUser, Catalog, Guides, Pins, Toolbox, memory_tools, rehearse};
 use crate::error::{suggest, usage};
 use crate::gates::{Gates, selects};
 use crate::model::{Clients, Endpoint, Model, ModelChoice, Upstream};
@@ -59,6 +59,9 @@ impl Equipment {
             &spec.viewer(),
             spec.memory,
         ));
+        if let Some(recordings) = &spec.recordings {
+            tools = rehearse(tools, recordings);
+        }
         for skill in
             guides.skills.values().filter(|skill| spec.settings.skills.contains_key(&skill.name))
         {
@@ -103,7 +106,7 @@ impl Equipment {
         let mut exact =
             agent.tools.iter().map(|it| it.trim_start_matches('!')).filter(|it| !it.contains('*'));
         exact.try_for_each(|tool| self.require_tool(file, tool))?;
-        if !agent.secrets.is_empty() {
+        if !agent.secrets.is_empty() && !self.spec.offline {
             let stored = self.registry.secrets().all()?;
             if let Some(missing) = agent.secrets.values().find(|it| !stored.contains_key(*it)) {
                 return Err(usage!(
@@ -117,6 +120,9 @@ impl Equipment {
             };
             let mut tools = self.tools.clone();
             tools.extend(catalog(pins, settings, around, &self.registry)?.tools);
+            if let Some(recordings) = &self.spec.recordings {
+                tools = rehearse(tools, recordings);
+            }
             self.tools_with.insert(agent.secrets, tools);
         }
         let settings = &self.spec.settings;
@@ -133,7 +139,10 @@ impl Equipment {
         }
         let (model, budget) = (&self.models[&agent.model], &settings.budget);
         let caps = [&budget.call, &budget.agent, &budget.run, &budget.day, &agent.budget];
-        if model.price.is_none() && caps.iter().any(|caps| caps.get(Measure::Usd).is_some()) {
+        if model.price.is_none()
+            && !self.spec.offline
+            && caps.iter().any(|caps| caps.get(Measure::Usd).is_some())
+        {
             return Err(usage!(
                 "money is capped, but the price of `{0}` is not known. Give `input` and `output` under [prices.\"{0}\"]",
                 model.name()
@@ -163,7 +172,11 @@ impl Equipment {
             [own, user].iter().filter_map(|it| it.instructions.as_deref()).collect();
         AgentConfig {
             phase: user.phase.clone().or(own.phase.clone()).unwrap_or("agent".into()),
-            model: user.choice().or(&own.choice().or(&self.spec.settings.choice())),
+            model: if self.spec.offline {
+                ModelChoice::nowhere()
+            } else {
+                user.choice().or(&own.choice().or(&self.spec.settings.choice()))
+            },
             instructions: instructions.join("\n\n"),
             tools: user.tools.clone().or(own.tools.clone()).unwrap_or_default(),
             secrets: own.secrets.clone().into_iter().chain(user.secrets.clone()).collect(),

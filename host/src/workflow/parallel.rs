@@ -9,12 +9,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 use tokio::task::JoinSet;
+use tracing::Instrument;
 
 use super::action::{ParallelStep, Work};
 use super::graph;
 use super::scope::Scope;
 use super::steps::Given;
-use super::tries::{Terms, perform};
+use super::tries::{Terms, perform, perform_again};
 use crate::effects::{Event, StepOutcome, Stop, Stream};
 use crate::workspace::{Layer, Stage};
 
@@ -65,14 +66,28 @@ pub async fn run_parallel(
     };
     let places =
         branches.iter().enumerate().map(|(place, branch)| (branch.id.clone(), place)).collect();
-    let mut board =
+    let mut all =
         Branches { branches, places, scope, step, input: given.input.into(), stage, halted: false };
-    stream.past.iter().try_for_each(|event| board.fold(event))?;
+    for event in &stream.past {
+        if let (Event::Joined { branch, outcome, changes }, true) = (event, stream.is_replay()) {
+            let (scope, work, name, stage) = all.job(all.places[branch], stream);
+            let mut own = Stream::open(&scope.run.journal, name)?;
+            perform_again(
+                &scope,
+                (&work, Terms::default()),
+                &mut own,
+                &stage,
+                (outcome, Some(changes)),
+            )
+            .await?;
+        }
+        all.fold(event)?;
+    }
 
     let mut running = Running::new();
-    let result = board.drive(stream, &mut running).await;
+    let result = all.drive(stream, &mut running).await;
     running.shutdown().await;
-    result.map(|()| board.outcome())
+    result.map(|()| all.outcome())
 }
 
 fn branches(step: &ParallelStep, each: &Value) -> Result<Vec<Branch>, String> {
@@ -163,7 +178,8 @@ impl Branches<'_> {
         self.branches.iter().position(ready).filter(|_| !self.halted)
     }
 
-    fn spawn(&self, place: usize, parent: &Stream, running: &mut Running) {
+    /// A forked branch's scope, work, stream and files.
+    fn job(&self, place: usize, parent: &Stream) -> (Scope, Arc<Work>, String, Stage) {
         let Branch { id, item, work, needs, reruns, state: State::Forked(stage) } =
             &self.branches[place]
         else {
@@ -182,9 +198,12 @@ impl Branches<'_> {
         let scope =
             self.scope.branch(Map::from_iter(given.map(|(name, value)| (name.into(), value))));
         let rerun = if *reruns > 0 { format!("#{}", reruns + 1) } else { String::new() };
-        let (name, work, stage) =
-            (format!("{}/{id}{rerun}", parent.name), work.clone(), stage.clone());
-        running.spawn(async move {
+        (scope, work.clone(), format!("{}/{id}{rerun}", parent.name), stage.clone())
+    }
+
+    fn spawn(&self, place: usize, parent: &Stream, running: &mut Running) {
+        let (scope, work, name, stage) = self.job(place, parent);
+        let branch = async move {
             let mut changes = Layer::default();
             let result = match Stream::open(&scope.run.journal, name) {
                 Ok(mut stream) => {
@@ -194,7 +213,8 @@ impl Branches<'_> {
                 Err(error) => Err(error.into()),
             };
             (place, result, changes)
-        });
+        };
+        running.spawn(branch.in_current_span());
     }
 
     fn join(

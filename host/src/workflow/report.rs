@@ -37,6 +37,10 @@ pub struct RunSummary {
     pub principal: Option<String>,
     /// A built-in workflow's name, or a file's.
     pub workflow: String,
+    /// In and out, as of its last stop.
+    pub tokens: u64,
+    /// Likewise, where the price is known.
+    pub cost_usd: f64,
 }
 
 /// A run, with its result or what it waits for.
@@ -51,6 +55,8 @@ pub struct Report {
     pub error: Option<String>,
     /// Why a person should look at its result.
     pub review: Vec<String>,
+    /// What a person has labelled it.
+    pub good: Option<bool>,
     /// Resuming it may get further.
     pub resumable: bool,
     /// What it waits for.
@@ -91,7 +97,7 @@ impl FileChange {
 impl RunSummary {
     pub(super) fn read(
         store: &Store,
-        RunRow { id, created, status, goal, workspace, principal, workflow }: RunRow,
+        RunRow { id, created, status, goal, workspace, principal, workflow, cost }: RunRow,
     ) -> Result<Self> {
         let status = status.parse()?;
         Ok(Self {
@@ -101,6 +107,8 @@ impl RunSummary {
             created,
             goal,
             workflow,
+            tokens: cost.0 as u64,
+            cost_usd: cost.1,
             workspace: workspace.into(),
             principal: Some(principal).filter(|it| !it.is_empty()),
         })
@@ -116,8 +124,8 @@ pub fn last_stop(store: &Store, run: &str) -> Result<Stopped> {
 }
 
 impl Report {
-    pub(super) fn read(store: &Store, name: &str) -> Result<Self> {
-        let run = RunSummary::read(store, store.find_run(name)?)?;
+    pub(super) fn read(store: &Store, id: &str, past: &[Record]) -> Result<Self> {
+        let mut run = RunSummary::read(store, store.find_run(id)?)?;
 
         let mut stopped = last_stop(store, &run.id)?;
         if run.status == Status::Running {
@@ -127,16 +135,19 @@ impl Report {
                 ..Stopped::default()
             };
         }
-        let (mut usage, mut spent, mut past) = (Usage::default(), Amounts::default(), Vec::new());
-        for kind in ["replied", "called", "noted", "flagged"] {
-            past.extend(Record::read_all(store.events(&run.id, Some(kind))?)?);
-        }
-        for Record { event, .. } in &past {
-            event.spent().iter().for_each(|(_, more)| spent.add(more, 1.0));
-            if let Event::Replied(replied) = event {
-                usage += replied.turn.usage;
+        let (mut usage, mut spent, mut good) = (Usage::default(), Amounts::default(), None);
+        for Record { event, .. } in Record::own(past) {
+            event.spent().inspect(|(_, more)| spent.add(more, 1.0));
+            event.charge().inspect(|(_, more)| usage += *more);
+            match event {
+                Event::Labelled { good: label, .. } => good = Some(*label),
+                Event::Reduced { usage: all, usd } => {
+                    (usage, spent) = (*all, Amounts::of(usd.map(|it| (Measure::Usd, it.into()))))
+                }
+                _ => {}
             }
         }
+        (run.tokens, run.cost_usd) = (usage.input + usage.output, spent.count(Measure::Usd));
         let flag = |it: &Record| {
             if let Event::Flagged { reason } = &it.event { Some(reason.clone()) } else { None }
         };
@@ -147,13 +158,14 @@ impl Report {
                 &Delivered::read(store, &run.id)?.applied,
                 &run.workspace,
             ),
-            notes: notes_in(&past).keys().map(|file| folder.join(file)).collect(),
+            notes: notes_in(past).keys().map(|file| folder.join(file)).collect(),
             review: past.iter().filter_map(flag).collect(),
             output: stopped.outcome.output,
             error: stopped.outcome.error,
             resumable: stopped.resumable,
             waiting: stopped.waiting,
             run,
+            good,
             usage,
             usd: spent.get(Measure::Usd),
         })

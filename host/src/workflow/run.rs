@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 use super::equipment::Equipment;
 use crate::effects::{
-    Answer, Books, Budget, Door, Event, History, Journal, Log, Pins, Question, Record, Stop, Stream,
+    Answer, Books, Budget, Door, Event, History, Journal, Log, Pins, Question, Record, Recording,
+    ReplyCache, Stop, Stream,
 };
 use crate::memory::{Snapshot, Viewer};
 use crate::settings::Settings;
@@ -49,12 +50,20 @@ pub struct Spec {
     pub inherited: Layer,
     /// That run had taken in outside content.
     pub marked: bool,
+    /// It began as a copy of part of another run.
+    pub is_fork: bool,
+    /// It is an evaluation, whose tools answer from these and send nothing.
+    pub recordings: Option<Vec<Recording>>,
+    /// It is being replayed, and needs no model or secret.
+    #[serde(skip)]
+    pub offline: bool,
 }
 
 impl Spec {
-    /// The host's own errands neither draw on experience nor add to it.
+    /// Evaluations and the host's own errands neither draw on experience nor add to it.
     pub fn learns(&self) -> bool {
         self.settings.memory.experience
+            && self.recordings.is_none()
             && super::load::INTERNAL.iter().all(|(name, _)| *name != self.workflow_name)
     }
 
@@ -112,6 +121,10 @@ impl Run {
             ),
             history: History::new(public, spec.marked, rules.read_results(), past),
             log: Log::new(past),
+            cache: spec.settings.cache.then(|| ReplyCache {
+                principal: spec.settings.principal.clone(),
+                used: Mutex::default(),
+            }),
         };
         let answers = past.iter().filter_map(answer).collect();
         Self { notes: notes_in(past).into(), answers, books, equipment, journal }
@@ -128,7 +141,7 @@ impl Run {
         work: impl Future<Output = Result<T, Stop>>,
     ) -> Result<T, Stop> {
         let cancelled = async {
-            while !self.journal.store.is_asked_to_stop(&self.journal.lease.run) {
+            while !self.journal.store.is_asked_to_stop(&self.journal.run) {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         };
@@ -144,6 +157,9 @@ impl Run {
         let plain = !file.is_empty()
             && Path::new(&file).components().all(|it| matches!(it, Component::Normal(_)));
         ensure!(plain, "the note `{file}` must be a relative path without `..`");
+        if self.journal.is_replay() {
+            return Ok(());
+        }
         let mut notes = self.notes.lock();
         if !stream.past.iter().any(|event| matches!(event, Event::Noted { .. })) {
             let text = format!("## {}\n\n{}\n\n", stream.name, text.trim());
@@ -151,7 +167,7 @@ impl Run {
             *notes.entry(file.clone()).or_default() += &text;
         }
         // A copy for people to read. The journal is the record.
-        let path = notes_folder(&self.journal.store, &self.journal.lease.run).join(&file);
+        let path = notes_folder(&self.journal.store, &self.journal.run).join(&file);
         private_folder(path.parent().expect("it is in a folder"))?;
         Ok(std::fs::write(path, notes.get(&file).map_or("", String::as_str))?)
     }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 
 use futures::future::BoxFuture;
+use tracing::Instrument;
 
 use super::advance::{advance, failed};
 use super::definition::Workflow;
@@ -16,7 +17,9 @@ use super::report::{RUN_STREAM, last_stop};
 use super::run::{CANCELLED, Spec};
 use super::unattended::expired;
 use super::{FileChange, Report, RunSummary};
-use crate::effects::{Answer, Event, Journal, Notice, Observer, Pending, Recall, Record, Status};
+use crate::effects::{
+    Answer, Event, Journal, Notice, Observer, Pending, Recall, Record, Status, spans,
+};
 use crate::error::usage;
 use crate::memory::Memories;
 use crate::model::Clients;
@@ -72,18 +75,23 @@ impl Runs {
         Recall::new(Memories(self.store.clone()), &settings.memory, &self.clients)
     }
 
-    pub(super) fn hold(&self, name: &str) -> Result<Arc<Journal>> {
+    pub(crate) fn hold(&self, name: &str) -> Result<Arc<Journal>> {
         Ok(self.journal(self.store.lease(&self.store.find_run(name)?.id)?))
     }
 
     pub(super) fn journal(&self, lease: Lease) -> Arc<Journal> {
-        Arc::new(Journal { store: self.store.clone(), lease, observer: self.observer.clone() })
+        Arc::new(Journal {
+            store: self.store.clone(),
+            run: lease.run.clone(),
+            lease: Some(lease),
+            observer: self.observer.clone(),
+        })
     }
 
     /// Carries on from where a run stopped. `overrides` hold from here on.
     pub async fn resume(&self, name: &str, overrides: &Overrides) -> Result<Report> {
         let journal = self.hold(name)?;
-        let id = &journal.lease.run.clone();
+        let id = &journal.run.clone();
         let (mut spec, workflow) = self.pinned(id)?;
         if self.store.find_run(id)?.status.parse::<Status>()? == Status::Done {
             Courier { journal: &journal, spec: &spec }.roll_forward()?;
@@ -91,7 +99,7 @@ impl Runs {
         }
         overrides.apply(&mut spec.settings)?;
         let equipment = Equipment::new(spec, workflow, self)?;
-        self.store.set_run_spec(&journal.lease, &serde_json::to_string(&equipment.spec)?)?;
+        self.store.set_run_spec(journal.lease(), &serde_json::to_string(&equipment.spec)?)?;
         journal.append(RUN_STREAM, &Event::Resumed)?;
         self.advance(equipment, journal).await
     }
@@ -100,23 +108,23 @@ impl Runs {
     /// bound to `pending`, so it fails if someone else has settled that first.
     pub async fn answer(&self, name: &str, pending: &Pending, answer: Answer) -> Result<Report> {
         let journal = self.hold(name)?;
-        if !self.report(&journal.lease.run)?.waiting.contains(pending) {
-            return Err(usage!("run {} no longer waits for that", journal.lease.run));
+        if !self.report(&journal.run)?.waiting.contains(pending) {
+            return Err(usage!("run {} no longer waits for that", journal.run));
         } else if !pending.question.takes(&answer) {
             return Err(usage!(
                 "that is not the kind of answer that run {} waits for",
-                journal.lease.run
+                journal.run
             ));
         }
         // Equipped first, so that a missing key does not use up the answer.
-        let (spec, workflow) = self.pinned(&journal.lease.run)?;
+        let (spec, workflow) = self.pinned(&journal.run)?;
         let is_rejection = matches!(answer, Answer::Reject(_));
         if !is_rejection
             && expired(&journal.read()?, spec.settings.approval_seconds).contains(pending)
         {
             return Err(usage!(
                 "that request has expired. `tackroom resume {}` carries on as if it were rejected",
-                journal.lease.run
+                journal.run
             ));
         }
         let equipment = Equipment::new(spec, workflow, self)?;
@@ -130,10 +138,13 @@ impl Runs {
         journal: Arc<Journal>,
     ) -> Result<Report> {
         let equipment = Arc::new(equipment);
-        advance(&equipment, &journal).await?;
-        let report = self.report(&journal.lease.run)?;
+        advance(&equipment, &journal)
+            .instrument(spans::workflow(&journal.run, &equipment.spec.workflow_name))
+            .await?;
+        let past = journal.read()?;
+        let report = Report::read(&self.store, &journal.run, &past)?;
         // The run's result stands, whatever becomes of this.
-        if let Err(error) = (self.on_stop)(self, &equipment.spec, &report, &journal.read()?).await {
+        if let Err(error) = (self.on_stop)(self, &equipment.spec, &report, &past).await {
             (self.observer)(Notice::Warning(&format!(
                 "nothing was learnt from this run: {error:#}"
             )));
@@ -180,14 +191,14 @@ impl Runs {
         work: impl FnOnce(Courier, &str) -> Result<Layer>,
     ) -> Result<Vec<FileChange>> {
         let journal = self.hold(name)?;
-        let spec = Spec::read(&self.store, &journal.lease.run)?;
-        let changes = work(Courier { journal: &journal, spec: &spec }, &journal.lease.run)?;
+        let spec = Spec::read(&self.store, &journal.run)?;
+        let changes = work(Courier { journal: &journal, spec: &spec }, &journal.run)?;
         Ok(FileChange::list(&changes, &changes, &spec.workspace))
     }
 
     /// A run's changes, as a patch that `git apply` accepts.
     pub fn diff(&self, name: &str) -> Result<Vec<u8>> {
-        let run = RunSummary::read(&self.store, self.store.find_run(name)?)?;
+        let run = self.summary(name)?;
         let mut changes = last_stop(&self.store, &run.id)?.changes;
         if run.status == Status::Running {
             (self.observer)(Notice::Warning(
@@ -206,9 +217,15 @@ impl Runs {
         self.store.runs(filter)?.into_iter().map(|row| RunSummary::read(&self.store, row)).collect()
     }
 
+    /// A run as it is listed, which reads no journal.
+    pub fn summary(&self, name: &str) -> Result<RunSummary> {
+        RunSummary::read(&self.store, self.store.find_run(name)?)
+    }
+
     /// Where a run stands.
     pub fn report(&self, name: &str) -> Result<Report> {
-        Report::read(&self.store, name)
+        let id = self.store.find_run(name)?.id;
+        Report::read(&self.store, &id, &self.events(&id)?)
     }
 
     /// A run's whole journal, in order.

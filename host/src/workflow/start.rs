@@ -45,6 +45,8 @@ pub struct RunRequest {
     pub no_apply: bool,
     /// A run whose settings, findings, lessons and changes this one starts from.
     pub continues: Option<String>,
+    /// With these, even none, nothing is applied, sent or remembered.
+    pub recordings: Option<Vec<crate::effects::Recording>>,
 }
 
 impl Runs {
@@ -65,7 +67,7 @@ impl Runs {
         }
         let equipment = self.equip(spec, workflow).await?;
         let journal = self.create(id, &equipment.spec)?;
-        (self.observer)(Notice::Created(&journal.lease.run));
+        (self.observer)(Notice::Created(&journal.run));
         self.advance(equipment, journal).await
     }
 
@@ -103,7 +105,8 @@ impl Runs {
         };
         request.overrides.apply(&mut spec.settings)?;
         (spec.goal, spec.approve_plan) = (request.goal.clone(), request.approve_plan);
-        spec.apply &= !request.no_apply;
+        spec.recordings = request.recordings.clone().or(spec.recordings);
+        spec.apply &= !request.no_apply && spec.recordings.is_none();
         if !request.input.is_null() {
             spec.input = request.input.clone();
         }
@@ -225,6 +228,9 @@ impl Runs {
             previous: Value::Null,
             inherited: Layer::default(),
             marked: false,
+            is_fork: false,
+            recordings: None,
+            offline: false,
             workspace,
             settings,
             sources,
@@ -291,11 +297,11 @@ impl Runs {
         spec.config = self.config.clone().or(spec.config);
         spec.inherited = stopped.changes.beyond(&delivered.applied);
         delivered.undone.iter().for_each(|path| _ = spec.inherited.split_off(path));
-        (spec.previous, spec.apply, spec.marked) = (previous, true, marked);
+        (spec.previous, spec.apply, spec.marked, spec.is_fork) = (previous, true, marked, false);
         Ok((spec, workflow))
     }
 
-    fn create(&self, id: Option<String>, spec: &Spec) -> Result<Arc<Journal>> {
+    pub(super) fn create(&self, id: Option<String>, spec: &Spec) -> Result<Arc<Journal>> {
         let principal = spec.settings.principal.as_deref().unwrap_or_default();
         let about =
             [&spec.goal, &*spec.workspace.to_string_lossy(), principal, &spec.workflow_name];

@@ -7,6 +7,7 @@ use futures::future::BoxFuture;
 use serde_json::{Map, Value, json};
 
 use super::action::Work;
+use super::replay::confirm;
 use super::scope::Scope;
 use super::steps::try_once;
 use crate::effects::{Answer, Cause, Event, Question, StepOutcome, Stop, Stream};
@@ -25,6 +26,8 @@ pub struct Terms {
     pub input: Map<String, Value>,
     /// `need-info` ends the work, and the user is not asked.
     pub takes_questions: bool,
+    /// In a replay, how it ended before.
+    pub recorded: Option<StepOutcome>,
 }
 
 /// Does `work` on a fork of `stage`, and leaves in `kept` the file changes that are to stay.
@@ -42,13 +45,26 @@ pub fn perform<'a>(
         let (mut scope, mut failures, mut answers) = (Cow::Borrowed(scope), 0, Vec::new());
         loop {
             let number = 1 + u32::from(failures) + answers.len() as u32;
-            let outcome = if let Some(outcome) = earlier.next() {
-                outcome
+            let recorded = earlier.next();
+            // Nothing can be made to take the same time again.
+            let timed_out = recorded
+                .as_ref()
+                .or(terms.recorded.as_ref())
+                .filter(|it| it.cause == Some(Cause::Timeout));
+            let outcome = match (&recorded, timed_out) {
+                (None, Some(last)) => return Ok(last.clone()),
+                (Some(outcome), _) if timed_out.is_some() || !stream.is_replay() => outcome.clone(),
+                _ => {
+                    let name = (number > 1).then(|| format!("{}~{number}", stream.name));
+                    let mut later =
+                        name.map(|it| Stream::open(&scope.run.journal, it)).transpose()?;
+                    let own = later.as_mut().unwrap_or(stream);
+                    try_once(&scope, work, &terms.input, own, stage, kept).await?
+                }
+            };
+            if let Some(recorded) = &recorded {
+                confirm(&stream.name, Ok(outcome.clone()), recorded, None)?;
             } else {
-                let name = (number > 1).then(|| format!("{}~{number}", stream.name));
-                let mut later = name.map(|it| Stream::open(&scope.run.journal, it)).transpose()?;
-                let own = later.as_mut().unwrap_or(stream);
-                let outcome = try_once(&scope, work, &terms.input, own, stage, kept).await?;
                 let again = match outcome.cause {
                     Some(Cause::NeedInfo) => {
                         !terms.takes_questions && answers.len() < MOST_QUESTIONS
@@ -58,10 +74,9 @@ pub fn perform<'a>(
                 if !again {
                     return Ok(outcome);
                 }
-                *kept = Layer::default();
                 stream.append(&Event::Tried(outcome.clone()))?;
-                outcome
-            };
+            }
+            *kept = Layer::default();
             if outcome.cause == Some(Cause::NeedInfo) {
                 let question = plain(&outcome.output["question"]).into_owned();
                 match ask(stream, FIRST_QUESTION + number, &question)? {
@@ -75,6 +90,24 @@ pub fn perform<'a>(
             }
         }
     })
+}
+
+/// Replays work that has finished, and holds it to its outcome and its changes.
+pub async fn perform_again(
+    scope: &Scope,
+    (work, terms): (&Work, Terms),
+    stream: &mut Stream,
+    stage: &Stage,
+    (outcome, changes): (&StepOutcome, Option<&Layer>),
+) -> Result<(), Stop> {
+    let (terms, mut kept) = (Terms { recorded: Some(outcome.clone()), ..terms }, Layer::default());
+    let again = perform(scope, (work, terms), stream, stage, &mut kept).await;
+    confirm(
+        &stream.name,
+        again,
+        outcome,
+        changes.filter(|_| outcome.error.is_none()).map(|it| (&kept, it)),
+    )
 }
 
 /// The user's answer in words, or the failure that their refusal is.
@@ -104,7 +137,9 @@ impl Clock {
             |event: &Event| if let Event::Paused { after_ms } = event { *after_ms } else { 0 };
         let used = Duration::from_millis(stream.past.iter().map(used).sum());
         Self {
-            limit: limit.map(|it| (it, it.duration().saturating_sub(used))),
+            limit: limit
+                .filter(|_| !stream.is_replay())
+                .map(|it| (it, it.duration().saturating_sub(used))),
             started: Instant::now(),
         }
     }

@@ -11,8 +11,14 @@ CREATE TABLE runs (
     -- These three repeat the spec, for the same reason.
     workspace TEXT NOT NULL,
     principal TEXT NOT NULL,
-    workflow  TEXT NOT NULL
+    workflow  TEXT NOT NULL,
+    -- Whether its rows in `costs`, and these two sums, cover its whole journal.
+    costed INTEGER NOT NULL DEFAULT 0,
+    tokens INTEGER NOT NULL DEFAULT 0,
+    usd    REAL NOT NULL DEFAULT 0
 ) STRICT;
+CREATE INDEX uncosted_runs ON runs (id) WHERE costed = 0;
+CREATE INDEX runs_by_cost ON runs (status, usd, tokens);
 CREATE INDEX runs_by_status ON runs (status);
 CREATE INDEX runs_by_principal ON runs (principal);
 CREATE INDEX runs_by_workspace ON runs (workspace);
@@ -29,8 +35,11 @@ CREATE TABLE events (
     stream TEXT NOT NULL,
     at     INTEGER NOT NULL,
     kind   TEXT NOT NULL,
-    body   TEXT NOT NULL
+    body   TEXT NOT NULL,
+    -- A hash of this row and of the link before it in its run.
+    link   INTEGER NOT NULL
 ) STRICT;
+CREATE INDEX events_by_run ON events (run);
 CREATE INDEX events_by_stream ON events (run, stream);
 
 -- Calls outside any run that changed nothing.
@@ -142,4 +151,58 @@ CREATE TABLE learned_rules (
     runs     INTEGER NOT NULL,
     needed   INTEGER NOT NULL,
     enforced INTEGER NOT NULL
+) STRICT;
+
+-- A fold over each run's journal, and all that is left of it once it is reduced.
+CREATE TABLE costs (
+    run  TEXT NOT NULL REFERENCES runs,
+    task TEXT NOT NULL,
+    day TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    phase TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    model TEXT NOT NULL,
+    skill TEXT NOT NULL,
+    requests INTEGER NOT NULL,
+    calls INTEGER NOT NULL,
+    input INTEGER NOT NULL,
+    output INTEGER NOT NULL,
+    cache_read INTEGER NOT NULL,
+    cache_write INTEGER NOT NULL,
+    usd REAL NOT NULL,
+    saved_usd REAL NOT NULL,
+    failed_tokens INTEGER NOT NULL,
+    failed_usd REAL NOT NULL,
+    successes INTEGER NOT NULL,
+    worked INTEGER NOT NULL,
+    PRIMARY KEY (run, task, day, phase, agent, model, skill)
+) STRICT, WITHOUT ROWID;
+
+-- The same, summed over runs and tasks.
+CREATE TABLE cost_totals (
+    day TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    phase TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    model TEXT NOT NULL,
+    skill TEXT NOT NULL,
+    requests INTEGER NOT NULL,
+    calls INTEGER NOT NULL,
+    input INTEGER NOT NULL,
+    output INTEGER NOT NULL,
+    cache_read INTEGER NOT NULL,
+    cache_write INTEGER NOT NULL,
+    usd REAL NOT NULL,
+    saved_usd REAL NOT NULL,
+    failed_tokens INTEGER NOT NULL,
+    failed_usd REAL NOT NULL,
+    successes INTEGER NOT NULL,
+    worked INTEGER NOT NULL,
+    PRIMARY KEY (day, principal, phase, agent, model, skill)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE replies (
+    request TEXT PRIMARY KEY,
+    at      INTEGER NOT NULL,
+    body    TEXT NOT NULL
 ) STRICT;

@@ -1,0 +1,111 @@
+//! Tools for a run that must change nothing outside: they answer from recordings, and never send.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Invocation, Outcome, Performed, Tool, Toolbox};
+use crate::gates::Tier;
+use crate::sandbox::{HostRule, Leave};
+use crate::validation::Schema;
+
+/// What a tool answers, in place of being called.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Recording {
+    /// The tool.
+    pub name: String,
+    /// It answers calls that have at least these arguments.
+    #[serde(default)]
+    pub arguments: serde_json::Map<String, Value>,
+    /// The result.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub output: Value,
+    /// In place of that: the result as JSON text, since TOML has no null.
+    pub output_json: Option<String>,
+    /// In place of both: the call fails with this.
+    pub error: Option<String>,
+}
+
+impl Recording {
+    fn fits(&self, arguments: &Value) -> bool {
+        let is_same =
+            |a: &Value, b: &Value| a == b || a.as_f64().is_some_and(|a| Some(a) == b.as_f64());
+        self.arguments.iter().all(|(name, value)| is_same(value, &arguments[name]))
+    }
+
+    pub(crate) fn outcome(&self) -> Result<Outcome> {
+        Ok(match (&self.error, &self.output_json) {
+            (Some(error), _) => Outcome::failure(error.as_str()),
+            (_, Some(json)) => Outcome::success(json.parse::<Value>()?),
+            _ => Outcome::success(self.output.clone()),
+        })
+    }
+}
+
+struct Rehearsed {
+    /// A recording can stand in for a tool that is not installed.
+    real: Option<Arc<dyn Tool>>,
+    any: Schema,
+    recordings: Vec<Recording>,
+}
+
+pub fn rehearse(mut tools: Toolbox, recordings: &[Recording]) -> Toolbox {
+    let forgetful = json!({ "name": super::recall::REMEMBER, "output": "Kept for later runs." });
+    let recordings =
+        [recordings, &[Recording::deserialize(forgetful).expect("it is one")]].concat();
+    let names: std::collections::BTreeSet<_> =
+        tools.keys().cloned().chain(recordings.iter().map(|it| it.name.clone())).collect();
+    let wrap = |name: String| {
+        let recordings = recordings.iter().filter(|it| it.name == name).cloned().collect();
+        let tool = Rehearsed {
+            real: tools.remove(&name),
+            any: Schema::new(json!({ "type": "object" })),
+            recordings,
+        };
+        (name, Arc::new(tool) as Arc<dyn Tool>)
+    };
+    names.into_iter().map(wrap).collect()
+}
+
+#[async_trait]
+impl Tool for Rehearsed {
+    fn description(&self) -> &str {
+        self.real.as_ref().map_or("", |it| it.description())
+    }
+
+    fn parameters(&self) -> &Schema {
+        self.real.as_ref().map_or(&self.any, |it| it.parameters())
+    }
+
+    fn tier(&self) -> Tier {
+        self.real.as_ref().map_or(Tier::Read, |it| it.tier())
+    }
+
+    fn hosts(&self) -> Vec<HostRule> {
+        self.real.as_ref().map(|it| it.hosts()).unwrap_or_default()
+    }
+
+    fn only_reads(&self) -> bool {
+        self.real.as_ref().is_some_and(|it| it.only_reads())
+    }
+
+    async fn perform(&self, call: &Invocation<'_>) -> Result<Performed> {
+        if let Some(recording) = self.recordings.iter().find(|it| it.fits(call.arguments)) {
+            return Ok(recording.outcome()?.into());
+        }
+        let leave = if call.leave == Leave::Sending { Leave::Reading } else { call.leave };
+        let call = Invocation { leave, answers: call.answers.clone(), ..*call };
+        Ok(match &self.real {
+            Some(real) if self.recordings.is_empty() && !real.may_send(&call)? => {
+                real.perform(&call).await?
+            }
+            _ => Outcome::failure("This is an evaluation, and it has no recording for this call.")
+                .into(),
+        })
+    }
+}
