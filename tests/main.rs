@@ -19,6 +19,7 @@ mod providers;
 mod recovery;
 mod retries;
 mod security;
+mod server;
 mod skills;
 mod terminal;
 mod toolchains;

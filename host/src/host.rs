@@ -10,7 +10,7 @@ use crate::error::usage;
 use crate::sandbox::{Lifetime, Sandbox};
 use crate::session::{Offer, Session};
 use crate::settings::{FILE_NAME, Settings};
-use crate::skills::{Grant, Registry, Skill};
+use crate::skills::{Grant, Registry, Skill, SkillInfo};
 use crate::store::Store;
 use crate::workflow::Runs;
 use crate::workspace::real_folder;
@@ -31,6 +31,7 @@ pub struct Options {
 }
 
 /// One data folder's skills and runs, and the sandbox that they run in.
+#[derive(Clone)]
 pub struct Host {
     pub(crate) runs: Runs,
     pub(crate) compiler: PathBuf,
@@ -87,6 +88,11 @@ impl Host {
     /// All that `skill` is granted under `settings`.
     pub fn grant(&self, skill: &Skill, settings: &Settings) -> Result<Grant> {
         self.skills().grant_in(skill, &settings.skills)
+    }
+
+    /// An installed skill, with all that it is granted under `settings`.
+    pub fn describe(&self, skill: &Skill, settings: &Settings) -> Result<SkillInfo> {
+        Ok(SkillInfo::new(skill, self.skills().origin(&skill.name)?, self.grant(skill, settings)?))
     }
 
     /// A way to call tools on `workspace`, outside any run.

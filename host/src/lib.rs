@@ -18,6 +18,7 @@
 
 #![warn(missing_docs)]
 
+mod access;
 mod amounts;
 mod authoring;
 mod batch;
@@ -48,6 +49,7 @@ mod validation;
 mod workflow;
 mod workspace;
 
+pub use access::{Caller, ServeSettings};
 pub use amounts::{Amount, Amounts, Measure};
 pub use authoring::{CaseResult, Language, build, fingerprint, scaffold};
 pub use batch::{Batch, RowResult};
@@ -60,7 +62,7 @@ pub use effects::{
 };
 pub use error::UsageError;
 pub use formats::Format;
-pub use gates::{Decision, Tier, Verdict};
+pub use gates::{Ability, Decision, Role, Tier, Verdict};
 pub use host::{Host, Options};
 pub use insight::{
     CaseReport, CostKey, CostRow, Costs, EvalOptions, Evaluation, Garbage, Judgement, LearnedRule,
@@ -77,13 +79,13 @@ pub use session::{CallReport, Offer, Session, ToolInfo};
 pub use settings::{AgentSettings, Settings};
 pub use skills::{
     Description, Function, Grant, Guide, Manifest, Origin, Package, Proposal, Registry, Requests,
-    Secret, SecretSource, Secrets, Skill,
+    Secret, SecretSource, Secrets, Skill, SkillInfo,
 };
-pub use store::{Cost, CostFilter, Digest, RunFilter};
+pub use store::{Cost, CostFilter, Digest, RunFilter, Token};
 pub use text::{excerpt, is_invisible, plain, read_document, shell_word};
 pub use workflow::{
-    FileChange, Intercepted, OnAsk, Replay, Report, RunRequest, RunSummary, Runs, WorkflowInfo,
-    built_in_workflows, workflow_graph,
+    FileChange, Inside, Intercepted, OnAsk, Replay, Report, RunRequest, RunSummary, Runs, StepInfo,
+    Underway, WorkflowInfo, built_in_workflows, workflow_graph,
 };
 pub use workspace::{Globs, Layer, real_folder};
 

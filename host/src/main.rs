@@ -2,6 +2,7 @@
 
 mod cli;
 mod mcp;
+mod server;
 
 fn main() -> std::process::ExitCode {
     tackroom::serve_compile_request();

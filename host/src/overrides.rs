@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::amounts::{Amount, Amounts, Measure};
 use crate::error::usage;
+use crate::gates::Role;
 use crate::model::ModelChoice;
 use crate::settings::Settings;
 use crate::workflow::OnAsk;
@@ -31,12 +32,14 @@ pub enum Validator {
 pub struct Overrides {
     pub model: ModelChoice,
     pub principal: Option<String>,
+    /// The principal's role, in place of the one that the settings give.
+    pub role: Option<(String, Role)>,
     pub on_ask: Option<OnAsk>,
     pub validator: Option<Validator>,
     pub check: Option<String>,
     /// Added to those in the settings.
     pub protect: Vec<String>,
-    pub cache: bool,
+    pub cache: Option<bool>,
     pub max_tokens: Option<u64>,
     pub max_cost: Option<Amount>,
 }
@@ -46,7 +49,11 @@ impl Overrides {
     pub fn apply(&self, settings: &mut Settings) -> anyhow::Result<()> {
         settings.choose(&self.model);
         settings.principal = self.principal.clone().or(settings.principal.take());
-        settings.cache |= self.cache;
+        if let Some((principal, (name, role))) = settings.principal.clone().zip(self.role.clone()) {
+            settings.principals.entry(principal).or_default().role = name.clone();
+            settings.roles.entry(name).or_insert(role);
+        }
+        settings.cache = self.cache.unwrap_or(settings.cache);
         settings.on_ask = self.on_ask.unwrap_or(settings.on_ask);
         settings.validator = self.validator.unwrap_or(settings.validator);
         if let Some(line) = &self.check {

@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toml::Table;
 
+use crate::access::ServeSettings;
 use crate::amounts::{Amount, Amounts};
 use crate::connectors::ServerSettings;
 use crate::distribution::Publishers;
@@ -78,6 +79,8 @@ pub struct Settings {
     pub mcp: BTreeMap<String, ServerSettings>,
     /// The keys that skills from certain sources must be signed with.
     pub publishers: Publishers,
+    /// For `tackroom serve`.
+    pub serve: ServeSettings,
     /// Addresses for host names, used for skills in place of DNS.
     pub resolve: BTreeMap<String, IpAddr>,
 }
@@ -154,7 +157,7 @@ impl Settings {
         let mut merged = Table::new();
         for (text, path) in files {
             let mut table = parse(&text, path)?;
-            anchor_folders(&mut table, path);
+            anchor_paths(&mut table, path);
             merge(&mut merged, table);
         }
         let settings: Self = merged.try_into()?;
@@ -227,22 +230,35 @@ fn parse(text: &str, path: &Path) -> Result<Table> {
     Ok(text.parse()?)
 }
 
-/// Makes granted folders absolute and free of links, from the folder of the file that names them.
-fn anchor_folders(settings: &mut Table, file: &Path) {
-    let tables = settings.iter_mut().filter(|(key, _)| *key == "skills" || *key == "commands");
-    let grants = tables.filter_map(|(_, it)| it.as_table_mut()).flatten();
-    let entries = grants.filter_map(|(_, grant)| grant.as_table_mut()).flatten();
-    let lists = entries
-        .filter(|(key, _)| key.ends_with("_folders"))
-        .filter_map(|(_, it)| it.as_array_mut());
-    for folder in lists.flatten() {
-        let given = folder.as_str().unwrap_or_default();
+/// Makes the paths in `settings` absolute and free of links, from the folder of their file.
+fn anchor_paths(settings: &mut Table, file: &Path) {
+    let mut paths = Vec::new();
+    for (key, table) in
+        settings.iter_mut().filter_map(|(key, it)| Some((key.as_str(), it.as_table_mut()?)))
+    {
+        let inner =
+            table.iter_mut().filter_map(|(name, it)| Some((name.as_str(), it.as_table_mut()?)));
+        for (name, (field, value)) in
+            inner.flat_map(|(name, it)| it.iter_mut().map(move |entry| (name, entry)))
+        {
+            let is_file = value.as_str().is_some_and(|it| it.contains(['.', '/']));
+            match (key, name) {
+                ("skills" | "commands", _) if field.ends_with("_folders") => {
+                    paths.extend(value.as_array_mut().into_iter().flatten())
+                }
+                ("serve", _) if name == "workspaces" || is_file => paths.push(value),
+                _ => {}
+            }
+        }
+    }
+    for value in paths {
+        let given = value.as_str().unwrap_or_default();
         let path = match (given.strip_prefix("~/"), std::env::home_dir()) {
             (Some(rest), Some(home)) => home.join(rest),
             _ => file.with_file_name("").join(given),
         };
         let path = path.canonicalize().or_else(|_| std::path::absolute(&path)).unwrap_or(path);
-        *folder = path.to_string_lossy().into_owned().into();
+        *value = path.to_string_lossy().into_owned().into();
     }
 }
 

@@ -129,6 +129,23 @@ fn nothing_is_sent_even_under_a_standing_approval_and_a_run_becomes_a_case() {
 }
 
 #[test]
+fn a_recording_that_answers_once_is_used_up_even_across_a_wait() {
+    let model = Model::start(|request| match request.turn {
+        0 | 2 => call("job_poll", json!({})),
+        1 => call("ask_user", json!({ "question": "Again?" })),
+        _ => say(&request.results.join(" ")),
+    });
+    let suite = r#"[[case]]
+name = "polls"
+goal = "poll"
+workflow = "quick"
+answers = ["yes"]
+tool = [{ name = "job_poll", output = "busy", once = true }, { name = "job_poll", output = "ready" }]
+assert = ["output.summary == 'busy yes ready'"]"#;
+    eval(World::new().file("suite.toml", suite), &model, &["suite.toml"]).expect(0);
+}
+
+#[test]
 fn a_rejected_plan_and_a_bad_label_become_cases_that_a_better_model_passes() {
     let (world, naive) = (
         World::new(),

@@ -48,6 +48,8 @@ fn a_replay_runs_the_components_and_names_where_one_strays() {
         .execute("UPDATE specs SET body = replace(body, ?, ?)", [digest("plan"), digest("verify")])
         .unwrap();
     world.run(&["replay", "last"]).expect(1).says("At `plan#1`: it sends the model something else");
+    store.execute("UPDATE specs SET body = replace(body, 'the goal', 'a goal')", []).unwrap();
+    world.run(&["replay", "last"]).expect(1).says("At `research#1`: it is given other input");
 }
 
 #[test]
@@ -71,7 +73,7 @@ fn other_rules_show_what_they_would_have_stopped() {
 #[test]
 fn a_fork_goes_on_live_from_a_step_on_another_model_and_pays_only_for_that() {
     let (world, first) = (World::new(), doing(|| shell("echo first >> log; touch extra")));
-    world.file("log", "start\n").goal(&first, &["--approve-plan"]).expect(0);
+    let id = world.file("log", "start\n").goal(&first, &["--approve-plan"]).expect(0).json();
     world.run(&["replay", "last", "--from", "exeucte"]).expect(2).says("Did you mean `execute`?");
     let second = doing(|| shell("echo second >> log"));
     world
@@ -95,6 +97,8 @@ fn a_fork_goes_on_live_from_a_step_on_another_model_and_pays_only_for_that() {
         (&json!(4), &json!(10))
     );
     world.run(&["replay", "last"]).expect(0);
+    world.run(&["apply", "last"]).expect(1);
+    world.run(&["undo", id["id"].as_str().unwrap()]).expect(0);
     world.run(&["apply", "last"]).expect(0);
     assert_eq!((world.read("log").unwrap(), world.read("extra")), ("start\nsecond\n".into(), None));
 }

@@ -49,7 +49,10 @@ fn folders_are_read_incrementally_without_what_is_private_or_ignored() {
     assert_eq!(world.found(&["eat", "--source", "b.md"]), ["Ponies eat hay."]);
     world.run(&["memory", "add", ".env"]).expect(2).says("may hold a credential");
 
-    world.file("c.md", "Mules eat thistles.").shell("rm b.md; touch -d 2020-01-01 c.md").expect(0);
+    world
+        .file("c.md", "Mules eat thistles.")
+        .shell("echo b.md >.ignore; touch -d 2020-01-01 c.md")
+        .expect(0);
     let again = &world.memory(&["add", "."])["paths"][0];
     assert_eq!(
         (&again["files"], &again["unchanged"], &again["removed"]),

@@ -66,7 +66,7 @@ pub fn build_python(
         bytes,
         stem: PYTHON.into(),
         signature: None,
-        origin: Origin { source: PYTHON.into(), packages },
+        origin: Origin { source: PYTHON.into(), packages, signer: None },
     })
 }
 

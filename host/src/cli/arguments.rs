@@ -113,6 +113,11 @@ pub enum Command {
     Call(CallArguments),
     /// Serve installed tools and SKILL.md skills to another agent
     Mcp(McpArguments),
+    /// Serve the HTTP API, MCP and the web console
+    Serve(super::serve::ServeArguments),
+    /// Manage the server's tokens
+    #[command(subcommand)]
+    Token(super::serve::TokenCommand),
     /// Make, share and manage skills, and what they may do
     #[command(subcommand)]
     Skill(SkillCommand),
@@ -256,7 +261,7 @@ pub struct Spending {
 
 impl From<Spending> for Overrides {
     fn from(Spending { max_tokens, max_cost, cache }: Spending) -> Self {
-        Self { max_tokens, max_cost, cache, ..Self::default() }
+        Self { max_tokens, max_cost, cache: cache.then_some(true), ..Self::default() }
     }
 }
 

@@ -128,8 +128,8 @@ impl App {
         Ok(if replay.divergence.is_none() { Exit::Done } else { Exit::Failed })
     }
 
-    pub async fn label(&self, run: &str, label: Label, note: Option<String>) -> Result<Exit> {
-        self.host.runs().label(run, label == Label::Good, note).await?;
+    pub fn label(&self, run: &str, label: Label, note: Option<String>) -> Result<Exit> {
+        self.host.runs().label(run, label == Label::Good, note)?;
         self.terminal.result(&self.host.runs().report(run)?, || "Labelled.".into())
     }
 

@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use tackroom::{Offer, Overrides};
-use tokio::net::TcpListener;
 
 use super::arguments::McpArguments;
 use super::{App, Exit, usage};
@@ -21,9 +20,7 @@ impl App {
         let server = Server::start(self.host.session(&place.workspace, settings, offer)?).await?;
         let serving = async {
             let Some(address) = listen else { return server.serve_stdio().await };
-            let listener = TcpListener::bind(address)
-                .await
-                .map_err(|error| usage(format!("cannot listen on {address}: {error}")))?;
+            let listener = super::serve::listen(address).await?;
             let token = match std::env::var("TACKROOM_MCP_TOKEN") {
                 Ok(token) if token.len() >= SHORTEST_TOKEN => token,
                 Ok(_) => {
@@ -46,7 +43,7 @@ impl App {
         // Stopping in an orderly way lets the last calls reach the journal.
         tokio::select! {
             served = serving => served?,
-            stopped = super::interruption() => stopped?,
+            stopped = super::interruption()? => stopped?,
         }
         Ok(Exit::Done)
     }

@@ -169,13 +169,10 @@ impl App {
                 })
             }
             MemoryCommand::Accept { ids } => {
-                let ids = ids
-                    .iter()
-                    .map(|id| memories.accept(&viewer, *id))
-                    .collect::<Result<Vec<_>>>()?;
-                for id in &ids {
-                    recall.embed(*id, &memories.get(&viewer, *id)?.text).await?;
-                }
+                let ids = futures::future::try_join_all(
+                    ids.iter().map(async |id| recall.accept(&viewer, *id).await.map(|it| it.id)),
+                )
+                .await?;
                 self.terminal.result(&json!({ "ids": ids }), || {
                     format!("Later runs can recall {} more.", ids.len())
                 })

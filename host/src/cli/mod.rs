@@ -13,6 +13,7 @@ mod prompt;
 mod render;
 mod runs;
 mod secrets;
+mod serve;
 mod show;
 mod skills;
 mod telemetry;
@@ -80,7 +81,9 @@ fn run(arguments: Arguments, terminal: Terminal) -> Result<Exit> {
         home: std::env::var_os("TACKROOM_HOME").filter(|home| !home.is_empty()).map(Into::into),
         config: arguments.config,
         compiler: None,
-        lifetime: if advances_a_run || matches!(arguments.command, Command::Mcp(_)) {
+        lifetime: if advances_a_run
+            || matches!(arguments.command, Command::Mcp(_) | Command::Serve(_))
+        {
             Lifetime::Long
         } else {
             Lifetime::Brief
@@ -123,13 +126,15 @@ impl App {
                 self.answer(which, tackroom::Answer::Text(text)).await
             }
             Command::Call(arguments) => self.call(arguments).await,
+            Command::Serve(arguments) => self.serve(arguments).await,
+            Command::Token(command) => self.token(command),
             Command::Mcp(arguments) => self.mcp(arguments).await,
             Command::Skill(command) => self.skill(command).await,
             Command::Replay(arguments) => self.replay(arguments).await,
             Command::Cost(arguments) => self.cost(arguments),
             Command::Eval(arguments) => self.eval(arguments).await,
             Command::Case { run, suite } => self.add_cases(&run, &suite),
-            Command::Label { run, label, note } => self.label(&run, label, note).await,
+            Command::Label { run, label, note } => self.label(&run, label, note),
             Command::Gc { days, yes } => self.gc(days, yes),
             Command::Memory(arguments) => self.memory(arguments).await,
             Command::Experience(arguments) => self.experience(arguments).await,
@@ -158,13 +163,13 @@ impl App {
     }
 }
 
-/// Returns at Ctrl-C or SIGTERM.
-async fn interruption() -> Result<()> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    tokio::select! {
-        pressed = tokio::signal::ctrl_c() => Ok(pressed?),
-        _ = terminate.recv() => Ok(()),
-    }
+/// Ends at Ctrl-C or SIGTERM, from the moment that it is made.
+fn interruption() -> Result<impl Future<Output = Result<()>>> {
+    let [mut interrupt, mut terminate] =
+        [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+    Ok(async move {
+        tokio::select! { _ = interrupt.recv() => Ok(()), _ = terminate.recv() => Ok(()) }
+    })
 }
 
 fn usage(message: impl Into<String>) -> anyhow::Error {

@@ -46,6 +46,7 @@ impl Progress {
             Notice::Compiling(skill) => {
                 (format!("Compiling the skill `{skill}` to native code, for its first use"), false)
             }
+            Notice::Created(_) if !self.follows_runs => return,
             Notice::Created(run) => (format!("Run {run}"), true),
             Notice::Journaled(_, stream, event) => {
                 let Some(text) = timeline::describe(event).filter(|_| self.follows_runs) else {

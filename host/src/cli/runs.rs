@@ -116,6 +116,10 @@ impl App {
 
     pub fn diff(&self, run: &str) -> Result<Exit> {
         let patch = self.host.runs().diff(run)?;
+        if self.host.runs().summary(run)?.status == Status::Running {
+            self.terminal
+                .say("warning: the run has not stopped, so its latest changes may be missing");
+        }
         // A patch must reach a file or a pipe byte for byte.
         if !self.terminal.json && !std::io::stdout().is_terminal() {
             std::io::stdout().write_all(&patch)?;

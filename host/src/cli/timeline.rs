@@ -87,12 +87,15 @@ pub fn describe(event: &Event) -> Option<String> {
         ),
         Event::Reduced { .. } => "reduced to its summary and costs".into(),
         Event::Asked { .. } => "waits for you".into(),
-        Event::Answered { answer, .. } => match answer {
-            Answer::Approve => "approved".into(),
-            Answer::Edit(_) => "edited and approved".into(),
-            Answer::Reject(reason) => format!("rejected: {}", line(reason, BRIEF)),
-            Answer::Text(text) => format!("answered: {}", line(text, BRIEF)),
-        },
+        Event::Answered { answer, by, .. } => {
+            by.iter().map(|it| line(it, 64) + " ").collect::<String>()
+                + &match answer {
+                    Answer::Approve => "approved".into(),
+                    Answer::Edit(_) => "edited and approved".into(),
+                    Answer::Reject(reason) => format!("rejected: {}", line(reason, BRIEF)),
+                    Answer::Text(text) => format!("answered: {}", line(text, BRIEF)),
+                }
+        }
         Event::Collided { branch, path } => {
             format!(
                 "{} runs again, as another branch changed {}",

@@ -47,7 +47,7 @@ impl Lock {
         };
         let mut lock = Self::default();
         for skill in skills {
-            let Some(Origin { mut source, packages }) = registry.origin(&skill.name)? else {
+            let Some(Origin { mut source, packages, .. }) = registry.origin(&skill.name)? else {
                 continue;
             };
             let digest = Some(skill.digest).filter(|_| source != PYTHON);

@@ -109,8 +109,8 @@ pub async fn fetch(
         ));
     }
     for package in &mut found.packages {
-        publishers.check(&parsed.place(), package)?;
-        package.origin = Origin { source: pinned.clone(), packages: Vec::new() };
+        let signer = publishers.check(&parsed.place(), package)?;
+        package.origin = Origin { source: pinned.clone(), packages: Vec::new(), signer };
     }
     Ok(found)
 }

@@ -40,8 +40,8 @@ impl TryFrom<BTreeMap<String, String>> for Publishers {
 }
 
 impl Publishers {
-    /// The longest entry that covers `place` decides.
-    pub(super) fn check(&self, place: &str, package: &Package) -> Result<()> {
+    /// The longest entry that covers `place` decides. The result says who signed, if anyone had to.
+    pub(super) fn check(&self, place: &str, package: &Package) -> Result<Option<String>> {
         let prefix = |source: &str| match Url::parse(source) {
             Ok(url) => place_of(&url),
             Err(_) => Path::new(source)
@@ -53,7 +53,7 @@ impl Publishers {
         let entries = self.0.iter().map(|(source, key)| (prefix(source), source, key));
         let Some((_, source, key)) = entries.filter(|it| covers(&it.0)).max_by_key(|it| it.0.len())
         else {
-            return Ok(());
+            return Ok(None);
         };
 
         let Some(signature) = &package.signature else {
@@ -72,7 +72,7 @@ impl Publishers {
                 false,
             )
         });
-        verified.map_err(|_| {
+        verified.map(|()| Some(format!("{source}, key {key}"))).map_err(|_| {
             anyhow!(
                 "{} is refused: it was altered, or not signed with the key for {source}",
                 package.stem

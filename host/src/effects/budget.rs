@@ -34,7 +34,7 @@ pub struct Caps {
 }
 
 /// A cap that the next call would pass.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Shortfall {
     /// `call`, `run`, `day`, or `agent NAME`.
     pub scope: String,

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -72,6 +73,9 @@ pub enum Event {
         effect: u32,
         question: Question,
         answer: Answer,
+        /// The principal who decided, if that was through the server.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<String>,
     },
     /// A branch began, from the files as they were at this point of the stream.
     Forked {
@@ -278,6 +282,7 @@ pub enum Next {
     strum::IntoStaticStr,
     strum::EnumString,
     strum::Display,
+    JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

@@ -75,8 +75,12 @@ impl Journal {
         &self,
         Pending { stream, effect, question, .. }: Pending,
         answer: Answer,
+        by: Option<&str>,
     ) -> Result<()> {
-        self.append(&stream, &Event::Answered { effect, question, answer })
+        self.append(
+            &stream,
+            &Event::Answered { effect, question, answer, by: by.map(String::from) },
+        )
     }
 
     pub fn lease(&self) -> &Lease {

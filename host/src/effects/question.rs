@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -9,7 +10,7 @@ use super::Shortfall;
 use crate::sandbox::HostRule;
 
 /// Something that only a person can settle.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[expect(missing_docs, reason = "the variants say what their fields are")]
 pub enum Question {
@@ -38,7 +39,7 @@ pub enum Question {
 }
 
 /// What carrying out a plan would involve.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Outlook {
     /// What its tasks may call.
     pub tools: Vec<String>,
@@ -92,7 +93,7 @@ impl Question {
 }
 
 /// A question, and the effect that its answer is bound to.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Pending {
     /// What to answer it by. No other question in the run ever has this number.
     pub item: usize,

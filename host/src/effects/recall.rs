@@ -75,6 +75,12 @@ impl Recall {
         }
     }
 
+    /// Lets later runs see one that was held, under a new id.
+    pub async fn accept(&self, viewer: &Viewer, id: i64) -> Result<Memory> {
+        let memory = self.memories.get(viewer, self.memories.accept(viewer, id)?)?;
+        self.embed(memory.id, &memory.text).await.map(|()| memory)
+    }
+
     /// Gives a new memory its vector. If that fails, words still find it until the backlog is done.
     pub async fn embed(&self, id: i64, text: &str) -> Result<()> {
         match self.vector(text).await {

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Invocation, Outcome, Performed, Tool, Toolbox};
+use super::{Entries, Invocation, Outcome, Performed, Tool, Toolbox};
 use crate::gates::Tier;
 use crate::sandbox::{HostRule, Leave};
 use crate::validation::Schema;
@@ -29,6 +29,9 @@ pub struct Recording {
     pub output_json: Option<String>,
     /// In place of both: the call fails with this.
     pub error: Option<String>,
+    /// It answers one call, and later ones go to the next that fits.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub once: bool,
 }
 
 impl Recording {
@@ -95,8 +98,21 @@ impl Tool for Rehearsed {
     }
 
     async fn perform(&self, call: &Invocation<'_>) -> Result<Performed> {
-        if let Some(recording) = self.recordings.iter().find(|it| it.fits(call.arguments)) {
-            return Ok(recording.outcome()?.into());
+        for (index, recording) in
+            self.recordings.iter().enumerate().filter(|it| it.1.fits(call.arguments))
+        {
+            // The log outlasts a wait for a person.
+            let key = format!("@used/{}/{index}", recording.name);
+            let claim = |entries: &Entries| {
+                entries
+                    .of(&key)
+                    .is_empty()
+                    .then(|| (key.clone(), Value::Null))
+                    .ok_or_else(String::new)
+            };
+            if !recording.once || call.log().post(call, 0, claim)?.is_ok() {
+                return Ok(recording.outcome()?.into());
+            }
         }
         let leave = if call.leave == Leave::Sending { Leave::Reading } else { call.leave };
         let call = Invocation { leave, answers: call.answers.clone(), ..*call };

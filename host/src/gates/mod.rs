@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use redaction::redact;
-pub use roles::{Principal, Principals, Roles};
+pub use roles::{Ability, Principal, Principals, Role, Roles};
 pub use rules::{Rule, Rules};
 pub use tools::{Terms, ToolTable, selects};
 

@@ -1,6 +1,6 @@
 //! Who a run acts for, and what their role allows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,17 +17,58 @@ pub type Roles = BTreeMap<String, Role>;
 /// The `[principals.NAME]` tables.
 pub type Principals = BTreeMap<String, Member>;
 
+/// A `[roles.NAME]` table.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Role {
+    /// Names, or patterns with `*`.
     tools: Vec<String>,
+    /// What its tokens may do through the server. Default: start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) may: Option<BTreeSet<Ability>>,
     /// For rules to read.
     #[serde(flatten)]
     facts: Map<String, Value>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+impl Role {
+    pub(crate) fn unrestricted() -> Self {
+        Self { tools: vec!["*".into()], may: None, facts: Map::new() }
+    }
+}
+
+/// Something that a role may do through the server.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ability {
+    /// Start runs and call tools, and steer one's own runs.
+    #[strum(to_string = "start runs")]
+    Start,
+    /// See everyone's runs, costs and memory.
+    #[strum(to_string = "see what is others'")]
+    SeeAll,
+    /// Approve what gates and budgets stop, and steer any run that one sees.
+    #[strum(to_string = "approve")]
+    Approve,
+    /// Change skills, memory and rules.
+    #[strum(to_string = "manage skills, memory or rules")]
+    Manage,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Member {
-    role: String,
+    pub role: String,
     #[serde(flatten)]
     facts: Map<String, Value>,
 }

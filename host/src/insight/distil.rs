@@ -8,7 +8,7 @@ use serde_json::json;
 use super::setbacks::setbacks;
 use crate::amounts::{Amounts, Measure};
 use crate::effects::{Event, Question, Record, SUBMIT, Status};
-use crate::memory::{Case, EVERYONE, Failure, Kind, Memory, Mode, Scope};
+use crate::memory::{Case, Failure, Mode};
 use crate::text::{excerpt, is_invisible, plain};
 use crate::workflow::{Report, Runs, Spec};
 
@@ -39,30 +39,19 @@ pub fn on_stop<'a>(
         if spec.settings.memory.distil_tokens > 0 && !case.failures.is_empty() {
             Box::pin(refine(runs, spec, &mut case, past)).await?;
         }
-        keep(runs, spec, case, past).await
+        let (recall, goal) = (runs.recall(&spec.settings)?, case.goal.clone());
+        let held = spec.has_taken_in(past);
+        let id = recall.memories.keep_case(
+            &spec.workspace,
+            spec.settings.principal.as_deref(),
+            case,
+            held,
+        )?;
+        if held { Ok(()) } else { recall.embed(id, &goal).await }
     })
 }
 
-pub async fn keep(runs: &Runs, spec: &Spec, mut case: Case, past: &[Record]) -> Result<()> {
-    let scope = Scope {
-        project: spec.workspace.to_string_lossy().into(),
-        principal: spec.settings.principal.clone().unwrap_or_default(),
-        agent: EVERYONE.into(),
-    };
-    let goal = std::mem::take(&mut case.goal);
-    let memory = Memory::new(Kind::Case, scope, format!("run {}", case.run), goal.clone());
-    let held = spec.has_taken_in(past);
-    let recall = runs.recall(&spec.settings)?;
-    let id = recall.memories.replace(Memory {
-        details: json!(case),
-        held,
-        run: Some(case.run),
-        ..memory
-    })?;
-    if held { Ok(()) } else { recall.embed(id, &goal).await }
-}
-
-pub fn case_of(spec: &Spec, report: &Report, past: &[Record]) -> Case {
+fn case_of(spec: &Spec, report: &Report, past: &[Record]) -> Case {
     let mut found = setbacks(past);
     if let (Some(error), true) = (&report.error, found.is_empty()) {
         found.push((Mode::TaskSpecificationIgnored, error.clone()));

@@ -1,20 +1,21 @@
 //! What people make of a run: a label, and cases for a suite.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 
-use super::distil::{case_of, failure, keep};
+use super::distil::failure;
 use crate::effects::{ASK_USER, Answer, Called, Event, Question, Record, Recording, Status};
 use crate::error::usage;
-use crate::memory::Mode;
+use crate::memory::{Memories, Mode};
 use crate::text::plain;
 use crate::workflow::{RUN_STREAM, Runs, Spec};
 
 impl Runs {
     /// Calls a finished run good or bad. Its case in memory changes to match.
-    pub async fn label(&self, run: &str, good: bool, note: Option<String>) -> Result<()> {
+    pub fn label(&self, run: &str, good: bool, note: Option<String>) -> Result<()> {
         let journal = self.hold(run)?;
         let report = self.report(&journal.run)?;
         if !matches!(report.run.status, Status::Done | Status::Failed) {
@@ -25,20 +26,21 @@ impl Runs {
             ));
         }
         journal.append(RUN_STREAM, &Event::Labelled { good, note: note.clone() })?;
-        let Some(spec) = Spec::read(&self.store, &report.run.id).ok().filter(Spec::learns) else {
-            return Ok(());
-        };
-        let past = journal.read()?;
-        let mut case = case_of(&spec, &report, &past);
-        if case.succeeded && !good {
-            case.failures.push(failure(
-                Mode::VerificationWrong,
-                note.as_deref().unwrap_or("The user called the result bad."),
-            ));
-        }
-        case.succeeded = good;
-        case.lessons.splice(..0, note);
-        keep(self, &spec, case, &past).await
+        Memories(self.store.clone()).amend_case(
+            &report.run.workspace,
+            report.run.principal.as_deref(),
+            &report.run.id,
+            |case| {
+                if case.succeeded && !good {
+                    case.failures.push(failure(
+                        Mode::VerificationWrong,
+                        note.as_deref().unwrap_or("The user called the result bad."),
+                    ));
+                }
+                case.succeeded = good;
+                case.lessons.splice(..0, note);
+            },
+        )
     }
 
     /// A run as `[[case]]` tables for the suite in `folder`: one for the run, and one for each
@@ -53,6 +55,13 @@ impl Runs {
             Event::Answered { answer: Answer::Text(text), .. } => Some(text),
             _ => None,
         });
+        let mut recordings: Vec<_> =
+            past.iter().filter_map(|it| recording(it.event.called()?)).collect();
+        let mut later = HashSet::new();
+        recordings
+            .iter_mut()
+            .rev()
+            .for_each(|it| it.once = !later.insert(json!([it.name, it.arguments]).to_string()));
         let common = json!({
             "goal": spec.goal,
             "input_json": spec.input.to_string(),
@@ -61,7 +70,7 @@ impl Runs {
             "config": spec.config.as_deref().map(relative),
             "principal": spec.settings.principal,
             "answers": answers.collect::<Vec<_>>(),
-            "tool": past.iter().filter_map(|it| recording(it.event.called()?)).collect::<Vec<_>>(),
+            "tool": recordings,
         });
         let case = |name: String, own: Value| {
             let fields = [json!({ "name": name }), own, common.clone()]
@@ -131,6 +140,7 @@ fn recording(called: &Called) -> Option<Recording> {
         name: tool.clone(),
         arguments: arguments.as_object().cloned().unwrap_or_default(),
         output: Value::Null,
+        once: false,
         output_json: done.outcome.ok.then(|| done.outcome.value.to_string()),
         error: (!done.outcome.ok).then(|| plain(&done.outcome.value).into()),
     })

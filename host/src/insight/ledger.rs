@@ -91,6 +91,7 @@ fn skill_of(called: &Called) -> &str {
     match called.tool.split_once('_') {
         _ if called.decision.is_none() => "(invalid calls)",
         Some(("skill", _)) => called.arguments["name"].as_str().unwrap_or("skill"),
+        Some(("ask" | "result", _)) => "(the host)",
         Some((skill, _)) => skill,
         None => &called.tool,
     }

@@ -14,6 +14,8 @@ impl Runs {
     /// All that a run's `number`th request held, from 1, with its reply. It is in Tackroom's terms,
     /// which each provider's format is a spelling of.
     pub fn request(&self, run: &str, number: usize) -> Result<Value> {
+        // It says so if the run has been reduced.
+        self.store.run_spec(&self.summary(run)?.id)?;
         let past = self.events(run)?;
         let replies: Vec<_> =
             past.iter().filter_map(|it| Some((it, it.event.replied()?))).collect();

@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::effects::{Event, Record, StepOutcome, Stopped};
-use crate::workflow::{RUN_STREAM, Runs};
+use crate::workflow::{RUN_STREAM, Runs, Spec};
 
 /// Another process may be about to name a file that it has just made.
 const GRACE: Duration = Duration::from_secs(3600);
@@ -45,7 +45,8 @@ impl Runs {
             let report = self.report(&run)?;
             if report.review.is_empty()
                 && report.good != Some(false)
-                && report.changes.iter().all(|it| it.applied)
+                && (report.changes.iter().all(|it| it.applied)
+                    || Spec::read(&self.store, &run)?.recordings.is_some())
             {
                 garbage.runs.push(run);
                 garbage.journal_bytes += bytes as u64;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use axum::extract::Request;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::IntoResponse;
 use axum::serve::ListenerExt;
@@ -25,6 +25,29 @@ pub struct Access {
     pub origins: Vec<String>,
 }
 
+pub type HttpService<S> = StreamableHttpService<S, LocalSessionManager>;
+
+pub fn http_service<S: rmcp::ServerHandler + Clone>(
+    handler: S,
+    hosts: Vec<String>,
+    origins: Vec<String>,
+) -> HttpService<S> {
+    let config = StreamableHttpServerConfig::default()
+        .with_allowed_hosts(hosts)
+        .with_allowed_origins(origins)
+        .with_max_request_body_bytes(BODY_BYTES);
+    StreamableHttpService::new(
+        move || Ok(handler.clone()),
+        LocalSessionManager::default().into(),
+        config,
+    )
+}
+
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token)
+}
+
 impl Server {
     pub async fn serve_http(
         self,
@@ -35,26 +58,12 @@ impl Server {
         let own = [address.to_string(), format!("localhost:{}", address.port())];
         origins.extend(own.iter().map(|host| format!("http://{host}")));
         hosts.extend(own);
-        let config = StreamableHttpServerConfig::default()
-            .with_allowed_hosts(hosts)
-            .with_allowed_origins(origins)
-            .with_max_request_body_bytes(BODY_BYTES);
-        let service = StreamableHttpService::new(
-            move || Ok(self.clone()),
-            LocalSessionManager::default().into(),
-            config,
-        );
-
+        let service = http_service(self, hosts, origins);
         // Digests are compared, so that not even the token's length shows in the time taken.
         let expected = Digest::of(token.as_bytes());
         let require_token = move |request: Request, next: Next| async move {
-            let given = request
-                .headers()
-                .get(header::AUTHORIZATION)
-                .and_then(|it| it.to_str().ok()?.split_once(' '));
-            let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-            match given
-                .is_some_and(|(_, token)| Digest::of(token.as_bytes()).0.ct_eq(&expected.0).into())
+            match bearer(request.headers())
+                .is_some_and(|token| Digest::of(token.as_bytes()).0.ct_eq(&expected.0).into())
             {
                 true => next.run(request).await,
                 false => (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")])

@@ -2,7 +2,7 @@
 
 mod asking;
 mod http;
-mod results;
+pub mod results;
 mod stdio;
 
 use std::sync::Arc;
@@ -18,7 +18,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tackroom::{Session, UsageError};
 use tokio::sync::watch;
 
-pub use http::Access;
+pub use asking::Asking;
+pub use http::{Access, HttpService, bearer, http_service};
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(200);
 

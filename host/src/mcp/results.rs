@@ -8,8 +8,6 @@ use tackroom::{CallReport, Question, Report, Status, Tier, ToolInfo, plain};
 const RESULT: &str = "result";
 
 pub fn tool(ToolInfo { name, description, parameters, results, tier, hosts }: ToolInfo) -> Tool {
-    let object =
-        |schema: Value| if let Value::Object(keywords) = schema { keywords } else { Map::new() };
     let sends = hosts.iter().any(|rule| !rule.only_reads());
     let hints = ToolAnnotations::new()
         .read_only(tier == Tier::Read && !sends)
@@ -61,4 +59,8 @@ fn about(report: &Report) -> Option<String> {
         ),
         (_, None) => report.error.clone()?,
     })
+}
+
+pub fn object(schema: Value) -> Map<String, Value> {
+    if let Value::Object(keywords) = schema { keywords } else { Map::new() }
 }

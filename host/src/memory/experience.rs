@@ -1,6 +1,7 @@
 //! Cases, the failures within them, and the patterns across them.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use anyhow::Result;
 use schemars::JsonSchema;
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::words::{likeness, stems};
-use super::{FaultLayer, Kind, Memories, Memory, Mode, Query, Vector, Viewer};
+use super::{EVERYONE, FaultLayer, Kind, Memories, Memory, Mode, Query, Scope, Vector, Viewer};
 
 /// Goals are alike if this share of their keywords is common, or if their vectors are this near.
 const ALIKE_WORDS: f64 = 0.4;
@@ -80,7 +81,57 @@ impl Case {
     }
 }
 
+/// The scope and the source of a run's case.
+fn place(workspace: &Path, principal: Option<&str>, run: &str) -> (Scope, String) {
+    let scope = Scope {
+        project: workspace.to_string_lossy().into(),
+        principal: principal.unwrap_or_default().into(),
+        agent: EVERYONE.into(),
+    };
+    (scope, format!("run {run}"))
+}
+
 impl Memories {
+    /// In the place of any earlier case of its run. Returns its id.
+    pub(crate) fn keep_case(
+        &self,
+        workspace: &Path,
+        principal: Option<&str>,
+        mut case: Case,
+        held: bool,
+    ) -> Result<i64> {
+        let ((scope, source), goal) =
+            (place(workspace, principal, &case.run), std::mem::take(&mut case.goal));
+        self.0.remember(|change| {
+            change.replace_source(&scope.clone().shelf(Kind::Case), &source, None)?;
+            Memory {
+                details: json!(case),
+                held,
+                run: Some(case.run),
+                ..Memory::new(Kind::Case, scope, source, goal)
+            }
+            .store(change)
+        })
+    }
+
+    /// Changes a run's case, if it has one.
+    pub(crate) fn amend_case(
+        &self,
+        workspace: &Path,
+        principal: Option<&str>,
+        run: &str,
+        amend: impl FnOnce(&mut Case),
+    ) -> Result<()> {
+        let (scope, source) = place(workspace, principal, run);
+        self.0.remember(|change| {
+            change.amend(&scope.shelf(Kind::Case), &source, |details| {
+                let mut case = serde_json::from_str(details)?;
+                amend(&mut case);
+                Ok(json!(case).to_string())
+            })
+        })
+    }
+
     /// The cases whose goals are like `goal`, the nearest first.
     pub fn cases_like(
         &self,

@@ -26,7 +26,7 @@ pub struct Ingested {
     pub passages: usize,
     /// Files that were as before.
     pub unchanged: usize,
-    /// Files that are no longer there.
+    /// Files that are no longer there, or are now left out.
     pub removed: usize,
     /// Why some files were left out.
     pub skipped: Vec<String>,
@@ -69,10 +69,7 @@ impl Memories {
                 Ok(())
             })?;
         }
-        known.retain(|source, _| {
-            Path::new(source).starts_with(&root)
-                && Path::new(source).try_exists().is_ok_and(|it| !it)
-        });
+        known.retain(|source, _| Path::new(source).starts_with(&root));
         done.removed = known.len();
         self.0.remember(|change| {
             known.keys().try_for_each(|gone| change.replace_source(&shelf, gone, None))?;

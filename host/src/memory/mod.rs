@@ -191,18 +191,6 @@ impl Memories {
         })
     }
 
-    /// Stores `memory` in the place of all that came from its source.
-    pub(crate) fn replace(&self, memory: Memory) -> Result<i64> {
-        self.0.remember(|change| {
-            change.replace_source(
-                &memory.scope.clone().shelf(memory.kind),
-                &memory.source,
-                None,
-            )?;
-            memory.store(change)
-        })
-    }
-
     /// The newest first, below the id `before`. With no `kinds`, all.
     pub fn list(
         &self,

@@ -55,6 +55,22 @@ impl Store {
         Ok(self.all(sql, [run, stream, kind], read_event)?.pop())
     }
 
+    pub fn events_after(&self, run: &str, seq: i64) -> Result<Vec<EventRow>> {
+        let sql = "SELECT seq, stream, at, body FROM events WHERE run = ? AND seq > ? ORDER BY seq LIMIT 500";
+        self.all(sql, params![run, seq], read_event)
+    }
+
+    /// The last of all events, and up to that the events of one kind past `seq`, with their runs.
+    /// Those that stand for a reduced run are no news.
+    pub fn news(&self, kind: &str, seq: i64) -> Result<(i64, Vec<(String, EventRow)>)> {
+        let last = self.one("SELECT coalesce(max(seq), 0) FROM events", [])?.unwrap_or(0);
+        let sql = "SELECT seq, stream, at, body, run FROM events e WHERE seq > ? AND seq <= ? AND kind = ? AND EXISTS (SELECT 1 FROM specs WHERE run = e.run) ORDER BY seq";
+        Ok((
+            last,
+            self.all(sql, params![seq, last, kind], |row| Ok((row.get(4)?, read_event(row)?)))?,
+        ))
+    }
+
     /// The first event, with its stream, that is not as it was written.
     pub fn broken_link(&self, run: &str) -> Result<Option<(i64, String)>> {
         let (sql, mut before) =

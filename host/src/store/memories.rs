@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
-use rusqlite::{Connection, Row, params};
+use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::{Durability, Store};
 
@@ -79,7 +79,29 @@ impl Remembering<'_> {
         Ok(())
     }
 
+    /// Changes the details of what came from `source`, if anything did.
+    pub fn amend(
+        &self,
+        shelf: &Shelf,
+        source: &str,
+        change: impl FnOnce(&str) -> Result<String>,
+    ) -> Result<()> {
+        let sql =
+            "SELECT id, details FROM memories WHERE shelf = ? AND source = ? AND retired IS NULL";
+        let found = self.0.query_row(sql, params![self.shelf(shelf)?, source], |row| {
+            <(i64, String)>::try_from(row)
+        });
+        let Some((id, details)) = found.optional()? else { return Ok(()) };
+        Ok(self
+            .0
+            .execute("UPDATE memories SET details = ? WHERE id = ?", params![change(&details)?, id])
+            .map(drop)?)
+    }
+
+    /// With the earlier versions of its file.
     pub fn delete(&self, id: i64) -> Result<()> {
+        let earlier = "DELETE FROM memories WHERE retired IS NOT NULL AND (shelf, source) IN (SELECT shelf, source FROM memories WHERE id = ?)";
+        self.0.prepare_cached(earlier)?.execute([id])?;
         // Its file is no longer whole here, so adding that again must read it again.
         self.0.prepare_cached("DELETE FROM sources WHERE (shelf, path) IN (SELECT shelf, source FROM memories WHERE id = ?)")?.execute([id])?;
         Ok(self.0.prepare_cached("DELETE FROM memories WHERE id = ?")?.execute([id]).map(drop)?)

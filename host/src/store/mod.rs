@@ -15,6 +15,7 @@ mod runs;
 mod schema;
 mod skills;
 mod spending;
+mod tokens;
 
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::Write;
@@ -34,6 +35,7 @@ pub use events::{Durability, EventRow, NewEvent};
 pub use memories::{MemoryRow, Remembering, Shelf};
 pub use recall::Slice;
 pub use runs::{Lease, RunFilter, RunRow};
+pub use tokens::Token;
 
 const LONG_LOG_BYTES: u64 = 256 << 10;
 

@@ -31,7 +31,7 @@ pub async fn advance(equipment: &Arc<Equipment>, journal: &Arc<Journal>) -> Resu
         if !answers.is_empty() {
             answers
                 .into_iter()
-                .try_for_each(|(pending, answer)| journal.answer(pending, answer))?;
+                .try_for_each(|(pending, answer)| journal.answer(pending, answer, None))?;
             past = journal.read()?;
         }
         let mut stopped = pass(equipment, journal, &past).await?;
@@ -74,6 +74,9 @@ pub async fn pass(
     let run = Arc::new(Run::new(equipment.clone(), journal.clone(), past));
     let mut scope = Scope::new(run.clone(), run.workflow.clone(), None, 0, run.spec.input.clone());
     let mut inherited = Stage::default();
+    // A fork sees the files as its original found them, and measures its changes from there too.
+    let mut changes = run.spec.forked.clone().unwrap_or_default();
+    inherited.absorb(&changes.reversed());
     inherited.absorb(&run.spec.inherited);
     let mut stage = inherited.fork();
     let result = run_workflow(&mut scope, "", &mut stage).await;
@@ -85,7 +88,8 @@ pub async fn pass(
         }
         other => other,
     };
-    let changes = inherited.own().net();
+    changes.absorb(inherited.own());
+    let changes = changes.net();
     let stopped = Stopped { changes, outputs: scope.outputs(), ..Stopped::default() };
     Ok(match result {
         Ok(outcome) if outcome.error.is_none() => {

@@ -6,10 +6,12 @@ use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use super::definition::Workflow;
-use super::messages::MESSAGES;
+
 use crate::effects::{Entries, Entry, HostTool, Invocation, Toolbox, parameters};
 use crate::validation::Schema;
 
+/// Starts the keys of the log that are no part of the board.
+const HOSTS: char = '@';
 const VALUE_BYTES: usize = 1 << 20;
 const LISTED_KEYS: usize = 500;
 
@@ -75,7 +77,7 @@ pub fn toolbox(file: &Workflow) -> Toolbox {
 
 /// The latest value of each key.
 pub fn latest(entries: &Entries) -> Value {
-    let keys = entries.latest().filter(|it| it.key != MESSAGES);
+    let keys = entries.latest().filter(|it| !it.key.starts_with(HOSTS));
     keys.map(|it| (it.key.clone(), it.value.clone())).collect()
 }
 
@@ -85,8 +87,10 @@ struct Board(Vec<(String, Schema)>);
 
 impl Board {
     fn schema(&self, key: &str) -> Result<&Schema, String> {
-        let found =
-            self.0.iter().find(|(it, _)| key != MESSAGES && WildMatch::new(it).matches(key));
+        let found = self
+            .0
+            .iter()
+            .find(|(it, _)| !key.starts_with(HOSTS) && WildMatch::new(it).matches(key));
         found.map(|(_, schema)| schema).ok_or_else(|| {
             let patterns: Vec<_> = self.0.iter().map(|(pattern, _)| pattern.as_str()).collect();
             format!("The board has no place for `{key}`. Its keys are: {}", patterns.join(", "))

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::deliver::Delivered;
 use super::equipment::Equipment;
 use super::report::RUN_STREAM;
-use super::{Report, Runs};
+use super::{Report, Runs, Underway};
 use crate::effects::{Event, Notice, Record};
 use crate::error::{suggest, usage};
 use crate::overrides::Overrides;
@@ -32,10 +32,7 @@ impl Runs {
             ));
         };
         overrides.apply(&mut spec.settings)?;
-        // The fork must see the files as the run found them, even if its changes have been applied.
-        let mut found = Delivered::read(&self.store, &id)?.applied.reversed();
-        found.absorb(&spec.inherited);
-        (spec.inherited, spec.apply, spec.is_fork) = (found, false, true);
+        (spec.forked, spec.apply) = (Some(Delivered::read(&self.store, &id)?.applied), false);
         let equipment = Equipment::new(spec, workflow, self)?;
         let journal = self.create(None, &equipment.spec)?;
         (self.observer)(Notice::Created(&journal.run));
@@ -51,7 +48,7 @@ impl Runs {
             journal.copy(&format!("{id}:{stream}"), event)?;
         }
         journal.append(RUN_STREAM, &Event::Copied { from: id })?;
-        self.advance(equipment, journal).await
+        Underway::new(self, equipment, journal).finish().await
     }
 }
 

@@ -14,27 +14,32 @@ use crate::effects::{CHECK, Pins};
 use crate::workspace::real_folder;
 
 /// A workflow that runs by name.
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct WorkflowInfo {
     /// What to pass to `--workflow`.
     pub name: String,
     /// What it suits.
     pub description: String,
-    /// Its file.
+    /// The JSON Schema of its input.
+    pub accepts: Option<serde_json::Value>,
+    /// Its file, if it is built in.
     #[serde(skip)]
     pub text: &'static str,
 }
 
+impl WorkflowInfo {
+    /// For a built-in workflow or a file.
+    pub fn of(name: &str) -> Result<Self> {
+        let workflow = Loader::default().load(name)?;
+        let text = LIBRARY.iter().find(|it| it.0 == name).map_or("", |it| it.1);
+        let accepts = workflow.accepts.map(|it| workflow.schemas[&it].clone());
+        Ok(Self { name: name.into(), description: workflow.description, accepts, text })
+    }
+}
+
 /// The workflows that ship in the binary.
 pub fn built_in_workflows() -> Result<Vec<WorkflowInfo>> {
-    let info = |(name, text): (&str, &'static str)| {
-        Ok(WorkflowInfo {
-            name: name.into(),
-            description: Loader::default().load(name)?.description,
-            text,
-        })
-    };
-    LIBRARY.into_iter().map(info).collect()
+    LIBRARY.into_iter().map(|(name, _)| WorkflowInfo::of(name)).collect()
 }
 
 /// A built-in workflow or a file, as a Mermaid flowchart.

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -19,7 +20,7 @@ use crate::workspace::Layer;
 pub const RUN_STREAM: &str = "run";
 
 /// A run, as listed.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct RunSummary {
     /// Any start of it that is unique names the run too.
     pub id: String,
@@ -28,6 +29,7 @@ pub struct RunSummary {
     /// It is `running`, and no process is working on it.
     pub interrupted: bool,
     /// When it was started.
+    #[schemars(with = "String")]
     pub created: Timestamp,
     /// What it was asked to do.
     pub goal: String,
@@ -44,7 +46,7 @@ pub struct RunSummary {
 }
 
 /// A run, with its result or what it waits for.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Report {
     /// Its id, status and goal.
     #[serde(flatten)]
@@ -72,7 +74,7 @@ pub struct Report {
 }
 
 /// One changed path.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct FileChange {
     /// Relative to the workspace, if it is inside it.
     pub path: PathBuf,

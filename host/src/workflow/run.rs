@@ -50,8 +50,8 @@ pub struct Spec {
     pub inherited: Layer,
     /// That run had taken in outside content.
     pub marked: bool,
-    /// It began as a copy of part of another run.
-    pub is_fork: bool,
+    /// For a fork: what the other run had applied, which it must not see.
+    pub forked: Option<Layer>,
     /// It is an evaluation, whose tools answer from these and send nothing.
     pub recordings: Option<Vec<Recording>>,
     /// It is being replayed, and needs no model or secret.
@@ -60,10 +60,11 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// Evaluations and the host's own errands neither draw on experience nor add to it.
+    /// Evaluations, forks and the host's own errands neither draw on experience nor add to it.
     pub fn learns(&self) -> bool {
         self.settings.memory.experience
             && self.recordings.is_none()
+            && self.forked.is_none()
             && super::load::INTERNAL.iter().all(|(name, _)| *name != self.workflow_name)
     }
 

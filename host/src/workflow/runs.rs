@@ -7,19 +7,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 
 use futures::future::BoxFuture;
-use tracing::Instrument;
 
-use super::advance::{advance, failed};
+use super::advance::failed;
 use super::definition::Workflow;
 use super::deliver::{Courier, Delivered};
 use super::equipment::Equipment;
 use super::report::{RUN_STREAM, last_stop};
 use super::run::{CANCELLED, Spec};
 use super::unattended::expired;
-use super::{FileChange, Report, RunSummary};
-use crate::effects::{
-    Answer, Event, Journal, Notice, Observer, Pending, Recall, Record, Status, spans,
-};
+use super::{FileChange, Report, RunSummary, Underway};
+use crate::effects::{Answer, Event, Journal, Notice, Observer, Pending, Recall, Record, Status};
 use crate::error::usage;
 use crate::memory::Memories;
 use crate::model::Clients;
@@ -90,25 +87,41 @@ impl Runs {
 
     /// Carries on from where a run stopped. `overrides` hold from here on.
     pub async fn resume(&self, name: &str, overrides: &Overrides) -> Result<Report> {
+        self.begin_resuming(name, overrides)?.finish().await
+    }
+
+    /// [`Self::resume`], for a caller that will not wait.
+    pub fn begin_resuming(&self, name: &str, overrides: &Overrides) -> Result<Underway> {
         let journal = self.hold(name)?;
         let id = &journal.run.clone();
         let (mut spec, workflow) = self.pinned(id)?;
         if self.store.find_run(id)?.status.parse::<Status>()? == Status::Done {
             Courier { journal: &journal, spec: &spec }.roll_forward()?;
-            return self.report(id);
+            return Ok(Underway::idle(self, id));
         }
         overrides.apply(&mut spec.settings)?;
         let equipment = Equipment::new(spec, workflow, self)?;
         self.store.set_run_spec(journal.lease(), &serde_json::to_string(&equipment.spec)?)?;
         journal.append(RUN_STREAM, &Event::Resumed)?;
-        self.advance(equipment, journal).await
+        Ok(Underway::new(self, equipment, journal))
     }
 
     /// Answers one of the questions that a run waits for, and carries the run on. The answer is
     /// bound to `pending`, so it fails if someone else has settled that first.
     pub async fn answer(&self, name: &str, pending: &Pending, answer: Answer) -> Result<Report> {
+        self.begin_answering(name, pending, answer, None)?.finish().await
+    }
+
+    /// [`Self::answer`], for a caller that will not wait. The journal records who it is `by`.
+    pub fn begin_answering(
+        &self,
+        name: &str,
+        pending: &Pending,
+        answer: Answer,
+        by: Option<&str>,
+    ) -> Result<Underway> {
         let journal = self.hold(name)?;
-        if !self.report(&journal.run)?.waiting.contains(pending) {
+        if !self.waiting(&journal.run)?.contains(pending) {
             return Err(usage!("run {} no longer waits for that", journal.run));
         } else if !pending.question.takes(&answer) {
             return Err(usage!(
@@ -128,28 +141,8 @@ impl Runs {
             ));
         }
         let equipment = Equipment::new(spec, workflow, self)?;
-        journal.answer(pending.clone(), answer)?;
-        self.advance(equipment, journal).await
-    }
-
-    pub(super) async fn advance(
-        &self,
-        equipment: Equipment,
-        journal: Arc<Journal>,
-    ) -> Result<Report> {
-        let equipment = Arc::new(equipment);
-        advance(&equipment, &journal)
-            .instrument(spans::workflow(&journal.run, &equipment.spec.workflow_name))
-            .await?;
-        let past = journal.read()?;
-        let report = Report::read(&self.store, &journal.run, &past)?;
-        // The run's result stands, whatever becomes of this.
-        if let Err(error) = (self.on_stop)(self, &equipment.spec, &report, &past).await {
-            (self.observer)(Notice::Warning(&format!(
-                "nothing was learnt from this run: {error:#}"
-            )));
-        }
-        Ok(report)
+        journal.answer(pending.clone(), answer, by)?;
+        Ok(Underway::new(self, equipment, journal))
     }
 
     /// Stops a run, whichever process has it. Its work is kept, and nothing is applied.
@@ -201,9 +194,6 @@ impl Runs {
         let run = self.summary(name)?;
         let mut changes = last_stop(&self.store, &run.id)?.changes;
         if run.status == Status::Running {
-            (self.observer)(Notice::Warning(
-                "the run has not stopped, so its latest changes may be missing",
-            ));
             changes.absorb(&Delivered::read(&self.store, &run.id)?.applied);
         }
         // Git reads a patch's paths from the top of the repository, wherever it is run.
@@ -220,6 +210,32 @@ impl Runs {
     /// A run as it is listed, which reads no journal.
     pub fn summary(&self, name: &str) -> Result<RunSummary> {
         RunSummary::read(&self.store, self.store.find_run(name)?)
+    }
+
+    /// What a run waits for, if it does.
+    pub fn waiting(&self, name: &str) -> Result<Vec<Pending>> {
+        let run = self.summary(name)?;
+        Ok(if run.status == Status::Waiting {
+            last_stop(&self.store, &run.id)?.waiting
+        } else {
+            Vec::new()
+        })
+    }
+
+    /// The next few hundred events of the run with this whole id.
+    pub fn events_after(&self, id: &str, seq: i64) -> Result<Vec<Record>> {
+        Record::read_all(self.store.events_after(id, seq)?)
+    }
+
+    /// Each time since `seq` that any run has stopped, with the `seq` to ask with next.
+    pub fn stops_after(&self, seq: i64) -> Result<(i64, Vec<(String, Record)>)> {
+        let (last, rows) = self.store.news("stopped", seq)?;
+        Ok((
+            last,
+            rows.into_iter()
+                .map(|(run, row)| Ok((run, Record::read(row)?)))
+                .collect::<Result<_>>()?,
+        ))
     }
 
     /// Where a run stands.

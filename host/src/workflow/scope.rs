@@ -143,8 +143,9 @@ impl Scope {
     pub fn lookup(&self, name: &str, stage: &Stage) -> Result<Option<Value>> {
         let (run, spec) = (&self.run, &self.run.spec);
         // What a run inherits is applied with its own changes, so it must be judged with them.
-        let changes =
-            || if self.depth == 0 && !spec.is_fork { stage.all() } else { stage.since_fork() };
+        let changes = || {
+            if self.depth == 0 && spec.forked.is_none() { stage.all() } else { stage.since_fork() }
+        };
         Ok(Some(match name {
             "sent" | "notes" | "answers" | "board" | "messages" | "tools" | "signatures" if run.journal.is_replay() => return Err(super::replay::Shifting.into()),
 "goal" => spec.goal.as_str().into(),

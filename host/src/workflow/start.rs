@@ -15,7 +15,7 @@ use super::identity::identity;
 use super::load::Loader;
 use super::report::last_stop;
 use super::run::{Spec, notes_in};
-use super::{Report, Runs};
+use super::{Report, Runs, Underway};
 use crate::effects::{Called, Event, Journal, Notice, Pins, Status};
 use crate::error::{suggest, usage};
 use crate::memory::Snapshot;
@@ -52,6 +52,11 @@ pub struct RunRequest {
 impl Runs {
     /// Starts a run, and advances it until it ends or waits.
     pub async fn start(&self, request: RunRequest) -> Result<Report> {
+        self.begin(request).await?.finish().await
+    }
+
+    /// [`Self::start`], for a caller that will not wait.
+    pub async fn begin(&self, request: RunRequest) -> Result<Underway> {
         let (spec, workflow) = self.specify(&request)?;
         if let Some(why) =
             workflow.accepts.as_deref().and_then(|it| misfit(&workflow, "input", it, &spec.input))
@@ -63,12 +68,18 @@ impl Runs {
                 .to_owned()
         });
         if let Some(id) = id.as_ref().filter(|id| self.store.find_run(id).is_ok()) {
-            return self.repeated(id, &spec).await;
+            return self.repeated(id, &spec);
         }
         let equipment = self.equip(spec, workflow).await?;
-        let journal = self.create(id, &equipment.spec)?;
+        let journal = match (self.create(id.clone(), &equipment.spec), id) {
+            // The same request came twice at once.
+            (Err(_), Some(id)) if self.store.find_run(&id).is_ok() => {
+                return self.repeated(&id, &equipment.spec);
+            }
+            (created, _) => created?,
+        };
         (self.observer)(Notice::Created(&journal.run));
-        self.advance(equipment, journal).await
+        Ok(Underway::new(self, equipment, journal))
     }
 
     /// Finds what would stop `request` whatever its input. Gives what sets it apart from other
@@ -145,8 +156,9 @@ impl Runs {
     }
 
     /// The run that an idempotency key has already started, finished first if it was interrupted.
-    async fn repeated(&self, id: &str, new: &Spec) -> Result<Report> {
-        let old = Spec::read(&self.store, id)?;
+    fn repeated(&self, id: &str, new: &Spec) -> Result<Underway> {
+        // Of one that has been reduced, there is nothing left to compare.
+        let Ok(old) = Spec::read(&self.store, id) else { return Ok(Underway::idle(self, id)) };
         if (&old.goal, &old.input, &old.workspace, old.workflow)
             != (&new.goal, &new.input, &new.workspace, new.workflow)
         {
@@ -154,11 +166,9 @@ impl Runs {
                 "that idempotency key belongs to run {id}, which was asked for something else"
             ));
         }
-        match self.report(id)? {
-            report if report.run.status == Status::Running => {
-                self.resume(id, &Overrides::default()).await
-            }
-            report => Ok(report),
+        match self.summary(id)?.interrupted {
+            true => self.begin_resuming(id, &Overrides::default()),
+            false => Ok(Underway::idle(self, id)),
         }
     }
 
@@ -181,7 +191,7 @@ impl Runs {
         if let Some(called) = made {
             journal.append("call#1", &Event::Called(called))?;
         }
-        self.advance(equipment, journal).await
+        Underway::new(self, equipment, journal).finish().await
     }
 
     /// Runs one of the host's own workflows `about` another run. It never waits.
@@ -202,7 +212,7 @@ impl Runs {
         };
         let equipment = Equipment::new(spec, workflow, self)?;
         let journal = self.create(None, &equipment.spec)?;
-        self.advance(equipment, journal).await
+        Underway::new(self, equipment, journal).finish().await
     }
 
     fn fresh(
@@ -228,7 +238,7 @@ impl Runs {
             previous: Value::Null,
             inherited: Layer::default(),
             marked: false,
-            is_fork: false,
+            forked: None,
             recordings: None,
             offline: false,
             workspace,
@@ -297,7 +307,7 @@ impl Runs {
         spec.config = self.config.clone().or(spec.config);
         spec.inherited = stopped.changes.beyond(&delivered.applied);
         delivered.undone.iter().for_each(|path| _ = spec.inherited.split_off(path));
-        (spec.previous, spec.apply, spec.marked, spec.is_fork) = (previous, true, marked, false);
+        (spec.previous, spec.apply, spec.marked, spec.forked) = (previous, true, marked, None);
         Ok((spec, workflow))
     }
 

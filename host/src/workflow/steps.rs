@@ -13,7 +13,7 @@ use super::engine::run_workflow;
 use super::parallel::run_parallel;
 use super::scope::Scope;
 use super::tries::Clock;
-use crate::effects::{Cause, Door, Event, StepOutcome, Stop, Stream};
+use crate::effects::{Cause, Divergence, Door, Event, StepOutcome, Stop, Stream};
 use crate::text::plain;
 use crate::workspace::{Layer, Stage};
 
@@ -99,19 +99,30 @@ fn start(
     stream: &mut Stream,
     stage: &Stage,
 ) -> Result<Given> {
+    let evaluate =
+        |(name, expression): (&str, _)| Ok((name.to_owned(), scope.evaluate(expression, stage)?));
+    let fresh_input = || {
+        let mut input =
+            action.input().map(|(name, it)| evaluate((name, it))).collect::<Result<Map<_, _>>>()?;
+        for (name, value) in more_input {
+            if input.get(name).is_none_or(Value::is_null) {
+                input.insert(name.clone(), value.clone());
+            }
+        }
+        anyhow::Ok(input)
+    };
     if let Some(Event::Started { began, input, controls, .. }) = stream.past.first() {
+        if stream.is_replay() && fresh_input().is_ok_and(|again| again != *input) {
+            return Err(Divergence::at(
+                &stream.name,
+                "it is given other input than the journal has",
+            )
+            .into());
+        }
         stream.began = (*began).try_into()?;
         return Ok(Given { input: input.clone(), controls: controls.clone() });
     }
-    let evaluate =
-        |(name, expression): (&str, _)| Ok((name.to_owned(), scope.evaluate(expression, stage)?));
-    let mut input =
-        action.input().map(|(name, it)| evaluate((name, it))).collect::<Result<Map<_, _>>>()?;
-    for (name, value) in more_input {
-        if input.get(name).is_none_or(Value::is_null) {
-            input.insert(name.clone(), value.clone());
-        }
-    }
+    let input = fresh_input()?;
     let mut controls = action.controls().map(evaluate).collect::<Result<Map<_, _>>>()?;
     if let Action::Approval(step) = action {
         controls.insert("outlook".into(), json!(outlook(scope, step)));

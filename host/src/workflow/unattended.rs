@@ -55,6 +55,7 @@ pub fn expired(past: &[Record], life: Option<Seconds>) -> Vec<Pending> {
                 effect,
                 question: question @ Question::Call { .. },
                 answer: Answer::Approve,
+                ..
             } => {
                 open.insert((stream, *effect), (question, at));
             }

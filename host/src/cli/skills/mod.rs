@@ -132,28 +132,6 @@ impl App {
     }
 
     fn skill_json(&self, skill: &Skill, settings: &Settings) -> Result<Value> {
-        let description = &skill.description;
-        let tools = description.functions.iter().map(|function| {
-            json!({
-                "name": skill.tool_name(function),
-                "description": function.description,
-                "parameters": function.schema,
-                "read_only": function.read_only,
-            })
-        });
-        Ok(json!({
-            "name": skill.name,
-            "version": description.manifest.as_ref().map(|it| &it.version),
-            "description": description.guide.as_ref().map(|it| &it.description).or(description.manifest.as_ref().map(|it| &it.description)),
-            "guide": description.guide,
-            "origin": self.host.skills().origin(&skill.name)?,
-            "digest": skill.digest,
-            "built_in": skill.built_in,
-            "phase": description.is_phase,
-            "tools": tools.collect::<Vec<_>>(),
-            "unusable": description.unusable,
-            "requests": skill.requests(),
-            "grant": self.host.grant(skill, settings)?,
-        }))
+        Ok(json!(self.host.describe(skill, settings)?))
     }
 }

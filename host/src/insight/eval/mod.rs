@@ -107,6 +107,8 @@ impl Runs {
             overrides: Overrides {
                 principal,
                 on_ask: Some(OnAsk::Wait),
+                // Repeats from the cache would show no variance.
+                cache: if options.repeat.get() > 1 { Some(false) } else { options.overrides.cache },
                 ..options.overrides.clone()
             },
             recordings: Some(case.tool.clone()),
@@ -148,12 +150,10 @@ impl Runs {
     async fn attend(&self, mut report: Report, case: &TestCase) -> Result<Report> {
         let mut answers = case.answers.iter();
         while let Some(pending) = report.waiting.first() {
-            let is_recorded = |tool: &String| case.tool.iter().any(|it| it.name == *tool);
             let answer = match &pending.question {
                 Question::Approval { .. } => Answer::Approve,
-                Question::Call { tool, permit: None, .. }
-                    if is_recorded(tool) && case.approve != Some(false) =>
-                {
+                // Its tool can send nothing, whatever is approved here.
+                Question::Call { permit: None, .. } if case.approve != Some(false) => {
                     Answer::Approve
                 }
                 Question::Question { .. } if let Some(text) = answers.next() => {

@@ -44,7 +44,7 @@ pub struct TestCase {
     pub principal: Option<String>,
     /// For the run's questions, in order.
     pub answers: Vec<String>,
-    /// Whether the person who is asked says yes to recorded calls. Default: true.
+    /// Whether the person who is asked says yes to calls. Default: true.
     pub approve: Option<bool>,
     /// The first that fits a call answers it.
     pub tool: Vec<Recording>,

@@ -30,7 +30,7 @@ CREATE TABLE specs (
 ) STRICT;
 
 CREATE TABLE events (
-    seq    INTEGER PRIMARY KEY,
+    seq    INTEGER PRIMARY KEY AUTOINCREMENT,
     run    TEXT NOT NULL REFERENCES runs,
     stream TEXT NOT NULL,
     at     INTEGER NOT NULL,
@@ -205,4 +205,11 @@ CREATE TABLE replies (
     request TEXT PRIMARY KEY,
     at      INTEGER NOT NULL,
     body    TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE tokens (
+    hash      TEXT PRIMARY KEY,
+    id        TEXT NOT NULL UNIQUE,
+    principal TEXT NOT NULL,
+    role      TEXT NOT NULL
 ) STRICT;
