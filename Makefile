@@ -5,10 +5,13 @@ FUZZ_SECONDS ?= 180
 TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 GUESTS := --manifest-path skills/Cargo.toml
 
-.PHONY: build install demo test crash lint bench fuzz recall schemas wasm-target
+.PHONY: build dist install demo test crash lint bench fuzz recall schemas wasm-target
 
 build: wasm-target
 	cargo build --release --locked
+
+dist: build
+	.ci/dist $(TARGET_DIR)
 
 install: wasm-target
 	cargo install --locked --path host --target-dir $(TARGET_DIR)
@@ -34,8 +37,10 @@ lint: wasm-target
 	cargo clippy --locked $(GUESTS) --all-targets --target wasm32-wasip2 \
 		--target-dir $(TARGET_DIR)/guests -- --deny warnings
 
-bench: wasm-target
+bench: build
+	tests/tools/setup $(TARGET_DIR)/tools
 	cargo bench --locked --bench calls
+	python3 tests/bench/main.py $(TARGET_DIR) $(if $(PEERS),--peers $(PEERS)) $(ONLY)
 
 fuzz: wasm-target
 	RUSTC_WORKSPACE_WRAPPER=$(abspath tests/fuzz/instrument) \

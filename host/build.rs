@@ -51,13 +51,33 @@ fn build_guests(target_dir: &Path) -> Result<()> {
         .args(["build", "--release", "--locked", "--target", TARGET, "--target-dir"])
         .arg(target_dir)
         .current_dir("../skills")
+        .env("CARGO_ENCODED_RUSTFLAGS", anonymous_paths()?)
         // These are meant for the host.
-        .env_remove("CARGO_ENCODED_RUSTFLAGS")
         .env_remove("RUSTFLAGS")
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()?;
     ensure!(status.success(), "the guests did not build");
     Ok(())
+}
+
+/// Panic messages name their source files, which must not name the machine that built them.
+fn anonymous_paths() -> Result<String> {
+    let cargo = env::var_os("CARGO_HOME")
+        .map(PathBuf::from)
+        .or(env::home_dir().map(|it| it.join(".cargo")));
+    let registries = cargo
+        .and_then(|it| it.join("registry/src").read_dir().ok())
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut folders: Vec<_> =
+        registries.map(|it| it.path()).chain([Path::new("..").canonicalize()?]).collect();
+    folders.sort();
+    Ok(folders
+        .iter()
+        .map(|it| format!("--remap-path-prefix={}=.", it.display()))
+        .collect::<Vec<_>>()
+        .join("\x1f"))
 }
 
 /// The WIT that new projects get. WASI's comes from the crate that the guests use.

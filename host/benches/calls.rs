@@ -22,13 +22,17 @@ fn main() -> Result<()> {
     tackroom::runtime().build()?.block_on(async {
         for guest in ["mirror", "probe"] {
             let file = format!("{}/{guest}.wasm", env!("TACKROOM_GUESTS"));
-            for package in host.fetch(&file, &[], &settings).await?.packages {
-                host.skills()
-                    .install(&host.skills().propose(package, None, &settings.limits).await?)?;
-            }
+            host.install(&file, &settings).await?;
         }
         let session =
             Arc::new(host.session(folder.path(), settings, tackroom::Offer::Everything)?);
+        // For the comparison with a peer.
+        if std::env::args().any(|it| it == "median") {
+            let mut times = fresh_calls(&session).await?;
+            times.sort();
+            println!("{}", times[times.len() / 2].as_secs_f64());
+            return Ok(());
+        }
         report("fresh in-process call", "a median of 22 µs", fresh_calls(&session).await?);
         report(
             &format!("request while {SPINNERS} guests spin"),

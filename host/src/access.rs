@@ -1,12 +1,10 @@
 //! Who may do what through the server.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::num::NonZeroU32;
-use std::path::PathBuf;
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::effects::{Answer, Question};
 use crate::error::{suggest, usage};
@@ -23,50 +21,6 @@ const BUILT_IN_ROLES: [(&str, &[Ability]); 4] = {
         ("auditor", &[SeeAll]),
     ]
 };
-
-/// The `[serve]` table.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct ServeSettings {
-    /// The folders that callers may choose, by name. Default: the server's workspace.
-    pub workspaces: BTreeMap<String, PathBuf>,
-    /// The workflows that they may choose, by name: built-in ones or files. Default: all built-in ones.
-    pub workflows: BTreeMap<String, String>,
-    /// Told of each run that waits or ends.
-    pub webhook: Option<url::Url>,
-    /// The variable that holds the webhook's bearer token.
-    pub webhook_token_env: Option<String>,
-    /// Other names that clients use for the server, as in their Host header.
-    pub hosts: Vec<String>,
-    /// Web pages that may call it, beside its own.
-    pub origins: Vec<String>,
-    /// For each token. Bursts may be five times this.
-    pub requests_per_second: NonZeroU32,
-    /// Runs that advance at once. The rest queue.
-    pub at_once: NonZeroU32,
-    /// How long runs get to stop by themselves after SIGTERM.
-    pub drain_seconds: u32,
-}
-
-impl Default for ServeSettings {
-    fn default() -> Self {
-        let (workspaces, workflows, webhook, webhook_token_env, hosts, origins) =
-            Default::default();
-        let [requests_per_second, at_once] =
-            [100, 1000].map(|it| NonZeroU32::new(it).expect("not zero"));
-        Self {
-            workspaces,
-            workflows,
-            webhook,
-            webhook_token_env,
-            hosts,
-            origins,
-            requests_per_second,
-            at_once,
-            drain_seconds: 25,
-        }
-    }
-}
 
 /// Whoever presented a token.
 #[derive(Clone, Serialize, JsonSchema)]
@@ -123,13 +77,13 @@ impl Caller {
         owns || (self.sees(run) && self.may.contains(&Ability::Approve))
     }
 
-    /// Saying yes to anything that a gate or a budget stopped takes the ability to approve.
+    /// Saying yes to anything but a plan or a question takes the ability to approve.
     pub fn may_answer(&self, run: &RunSummary, question: &Question, answer: &Answer) -> bool {
         let is_plain = matches!(
             question,
             Question::Question { .. }
                 | Question::Conflict { .. }
-                | Question::Approval { concern: None, .. }
+                | Question::Approval { concern: None, outlook: Some(_), .. }
         );
         self.steers(run)
             && (is_plain
@@ -164,11 +118,16 @@ impl Host {
         self.runs.store.tokens(None)
     }
 
+    /// Whether any was ever created, revoked or not.
+    pub fn has_had_tokens(&self) -> Result<bool> {
+        self.runs.store.has_had_tokens()
+    }
+
     /// It stops working at once, in servers that are running too.
     pub fn revoke_token(&self, id: &str) -> Result<()> {
         self.runs
             .store
-            .remove_token(id)?
+            .revoke_token(id)?
             .then_some(())
             .ok_or_else(|| usage!("there is no token `{id}`. `tackroom token list` shows them"))
     }

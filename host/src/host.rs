@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use crate::effects::{Notice, Observer};
+use crate::effects::{NativeTool, Notice, Observer};
 use crate::error::usage;
 use crate::sandbox::{Lifetime, Sandbox};
 use crate::session::{Offer, Session};
@@ -28,6 +28,8 @@ pub struct Options {
     pub lifetime: Lifetime,
     /// Hears of progress. Default: nobody.
     pub observer: Option<Observer>,
+    /// Functions of this program that runs and sessions get as tools.
+    pub tools: Vec<NativeTool>,
 }
 
 /// One data folder's skills and runs, and the sandbox that they run in.
@@ -64,6 +66,7 @@ impl Host {
                 observer,
                 config,
                 clients: Arc::default(),
+                native: Arc::new(options.tools.into_iter().map(NativeTool::entry).collect()),
                 on_stop: crate::insight::on_stop,
             },
             compiler,

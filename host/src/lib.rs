@@ -3,19 +3,11 @@
 //! Open a [`Host`]. From there, [`Host::skills`] installs skills and grants them capabilities,
 //! [`Host::session`] calls their tools, and [`Host::runs`] runs workflows.
 //!
-//! ```no_run
-//! use tackroom::{Host, Offer, Options};
+//! This adds a function of its own as a tool, installs a skill, and runs a workflow:
 //!
-//! fn main() -> anyhow::Result<()> {
-//!     tackroom::serve_compile_request();
-//!     let host = Host::open(Options::default())?;
-//!     let session = host.session(".".as_ref(), host.settings(".".as_ref())?, Offer::Everything)?;
-//!     let call = session.call("files_list", serde_json::json!({}));
-//!     println!("{:?}", tackroom::runtime().build()?.block_on(call)?.outcome());
-//!     Ok(())
-//! }
+//! ```no_run
+#![doc = include_str!("../../examples/embed.rs")]
 //! ```
-
 #![warn(missing_docs)]
 
 mod access;
@@ -24,6 +16,7 @@ mod authoring;
 mod batch;
 mod connectors;
 mod distribution;
+mod doctor;
 mod document;
 mod effects;
 mod error;
@@ -37,7 +30,6 @@ mod host;
 mod insight;
 mod memory;
 mod model;
-mod overrides;
 mod sandbox;
 mod session;
 mod settings;
@@ -49,16 +41,17 @@ mod validation;
 mod workflow;
 mod workspace;
 
-pub use access::{Caller, ServeSettings};
+pub use access::Caller;
 pub use amounts::{Amount, Amounts, Measure};
 pub use authoring::{CaseResult, Language, build, fingerprint, scaffold};
 pub use batch::{Batch, RowResult};
 pub use connectors::{CommandSettings, RemoteTool, ServerSettings};
 pub use distribution::{Found, LOCK_FILE, Lock, Locked, Publishers, publish, sign};
+pub use doctor::{Finding, Health};
 pub use effects::{
-    Answer, Called, Caps, Cause, Charge, Done, Entry, Event, Makeup, MemorySettings, Move, Next,
-    Notice, Observer, Opening, Outcome, Outlook, Pending, Question, Recall, Record, Recording,
-    Replied, Sent, Shortfall, Status, StepOutcome, Stopped,
+    Answer, Called, Caps, Cause, Charge, Done, Entry, Event, Makeup, MemorySettings, Move,
+    NativeTool, Next, Notice, Observer, Opening, Outcome, Outlook, Pending, Question, Recall,
+    Record, Recording, Replied, Sent, Shortfall, Status, StepOutcome, Stopped,
 };
 pub use error::UsageError;
 pub use formats::Format;
@@ -73,10 +66,9 @@ pub use memory::{
     Query, Scope, Snapshot, Vector, Viewer, patterns,
 };
 pub use model::{ModelChoice, Part, Said, Turn, Usage};
-pub use overrides::{Overrides, Validator};
 pub use sandbox::{HostRule, Lifetime, Limits, Seconds, serve_compile_request};
 pub use session::{CallReport, Offer, Session, ToolInfo};
-pub use settings::{AgentSettings, Settings};
+pub use settings::{AgentSettings, OnAsk, Overrides, ServeSettings, Settings, Validator};
 pub use skills::{
     Description, Function, Grant, Guide, Manifest, Origin, Package, Proposal, Registry, Requests,
     Secret, SecretSource, Secrets, Skill, SkillInfo,
@@ -84,7 +76,7 @@ pub use skills::{
 pub use store::{Cost, CostFilter, Digest, RunFilter, Token};
 pub use text::{excerpt, is_invisible, plain, read_document, shell_word};
 pub use workflow::{
-    FileChange, Inside, Intercepted, OnAsk, Replay, Report, RunRequest, RunSummary, Runs, StepInfo,
+    FileChange, Inside, Intercepted, Replay, Report, RunRequest, RunSummary, Runs, StepInfo,
     Underway, WorkflowInfo, built_in_workflows, workflow_graph,
 };
 pub use workspace::{Globs, Layer, real_folder};

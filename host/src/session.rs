@@ -219,13 +219,16 @@ impl Session {
         let mut current = self.catalog.lock();
         let catalog = match current.as_ref().filter(|(_, old)| old.pins == pins) {
             Some((_, old)) => old.clone(),
-            None => Catalog::new(
-                pins,
-                registry,
-                (&self.settings.mcp, &self.settings.commands),
-                &self.around,
-            )?
-            .into(),
+            None => {
+                let mut catalog = Catalog::new(
+                    pins,
+                    registry,
+                    (&self.settings.mcp, &self.settings.commands),
+                    &self.around,
+                )?;
+                catalog.tools.extend(crate::effects::Toolbox::clone(&self.runs.native));
+                catalog.into()
+            }
         };
         Ok(current.insert((revision, catalog)).1.clone())
     }

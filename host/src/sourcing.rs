@@ -35,6 +35,15 @@ impl Host {
         distribution::fetch(source, scratch.path(), &settings.limits, &settings.publishers).await
     }
 
+    /// Installs the skills at `source`, and grants each what it requests, with nobody asked.
+    pub async fn install(&self, source: &str, settings: &Settings) -> Result<()> {
+        for package in self.fetch(source, &[], settings).await?.packages {
+            self.skills()
+                .install(&self.skills().propose(package, None, &settings.limits).await?)?;
+        }
+        Ok(())
+    }
+
     /// Runs the cases in `file` against a package, in a data folder that is then thrown away.
     pub async fn test(
         &self,
@@ -50,7 +59,7 @@ impl Host {
             compiler: Some(self.compiler.clone()),
             lifetime: Lifetime::Brief,
             observer: Some(self.runs.observer.clone()),
-            config: None,
+            ..Options::default()
         })?;
         let proposal = trial.skills().propose(package, None, &settings.limits).await?;
         trial.skills().install(&proposal)?;

@@ -9,6 +9,7 @@ use encoding_rs::UTF_8;
 
 use crate::error::usage;
 
+const DOC_BYTES: usize = 4000;
 const DOCUMENT_MIB: u64 = 16;
 
 /// Reads a file that a person wrote, in UTF-8 or whatever its byte order mark says.
@@ -65,4 +66,10 @@ pub fn json_size(value: &serde_json::Value) -> usize {
         }
         _ => 4,
     }
+}
+
+/// What a model reads must be what the user was shown.
+pub fn visible(text: &str) -> String {
+    let hidden = |c: char| is_invisible(c) || (c.is_control() && c != '\n' && c != '\t');
+    excerpt(text.replace(hidden, "").trim(), DOC_BYTES).into()
 }

@@ -134,3 +134,48 @@ fn callers_choose_by_name_and_other_sites_large_bodies_and_floods_are_refused() 
         1
     );
 }
+
+#[test]
+fn a_member_cannot_rewrite_a_workflow_sign_off_its_approval_or_outlive_its_gates() {
+    let world = World::new();
+    let model = Model::start(|request| match request.turn {
+        0 if request.input("goal") == Some("rewrite") => write("signed.toml", ""),
+        _ => say("ok"),
+    });
+    let workflow = "start = 'draft'\nsteps.draft = { kind = 'workflow', workflow = 'quick', next = 'sign' }\nsteps.sign = { kind = 'approval', of = 'draft' }";
+    world.file("signed.toml", workflow);
+    world.settings("serve.workflows = { signed = '../project/signed.toml', quick = 'quick' }");
+    let served = Served::start(&world, &model);
+    let [member, approver] = ["member", "approver"].map(|it| served.guest(&world, it, it));
+    member.settled(&member.start(json!({ "goal": "rewrite", "workflow": "quick" })));
+    assert_eq!(world.read("signed.toml").unwrap(), workflow);
+
+    let run = member.start(json!({ "goal": "go", "workflow": "signed" }));
+    assert_eq!(member.settled(&run)["status"], "waiting");
+    member.expect(403, "POST", &format!("{run}/approve"), json!({}));
+    approver.expect(202, "POST", &format!("{run}/approve"), json!({}));
+
+    world.file("tackroom.toml", "# changed");
+    let refusal = member.expect(409, "POST", "runs", json!({ "goal": "go", "workflow": "quick" }));
+    assert_has(refusal["error"].as_str().unwrap(), "tackroom trust");
+}
+
+#[test]
+fn runs_in_other_folders_are_not_served_and_revoking_every_token_mints_no_other() {
+    let (world, model) = (World::new(), Model::start(|_| say("ok")));
+    world.file("elsewhere/a", "");
+    let flags = ["--workflow", "quick", "--workspace", "elsewhere", "--json"];
+    let id = world.goal(&model, &flags).expect(0).json()["id"].take();
+    let mut served = Served::start(&world, &model);
+    let admin = served.guest(&world, "lead", "admin");
+    admin.expect(404, "GET", &format!("runs/{}", id.as_str().unwrap()), json!({}));
+    assert_eq!(admin.get("runs")["runs"], json!([]));
+
+    served.terminate();
+    let tokens = || world.run(&["token", "list", "--json"]).json();
+    for token in tokens().as_array().unwrap() {
+        world.run(&["token", "revoke", token["id"].as_str().unwrap()]).expect(0);
+    }
+    let _again = Served::start(&world, &model);
+    assert_eq!(tokens(), json!([]));
+}

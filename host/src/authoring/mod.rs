@@ -2,6 +2,7 @@
 
 mod build;
 mod cases;
+mod compilers;
 mod python;
 mod scaffold;
 mod toolchain;

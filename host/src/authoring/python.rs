@@ -7,8 +7,9 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::build::assemble;
+use super::compilers::COMPONENTIZE_PY;
 use super::scaffold::write;
-use super::toolchain::{COMPONENTIZE_PY, run};
+use super::toolchain::run;
 use crate::distribution::read_files;
 use crate::error::usage;
 use crate::sandbox::Limits;

@@ -10,14 +10,9 @@ use serde_json::Value;
 use wit_parser::{Resolve, WorldId};
 
 use super::Language;
+use super::compilers::CLANG;
 use super::scaffold::write;
-use crate::error::usage;
 use crate::skills::short_name;
-
-pub const COMPONENTIZE_PY: &str = "componentize-py==0.25.1";
-const JCO: &str = "@bytecodealliance/jco@1.42 @bytecodealliance/componentize-js@0.23";
-const CLANG: &str = "Install wasi-sdk and set WASI_SDK_PATH, or on Debian: \
-    apt-get install clang-19 lld-19 wasi-libc libclang-rt-19-dev-wasm32";
 
 pub struct Project<'a> {
     pub folder: &'a Path,
@@ -42,34 +37,13 @@ impl Project<'_> {
         Ok(output)
     }
 
-    fn program(&self, names: &[&str], remedy: &str) -> Result<Command> {
-        let folders = self.own_programs.iter().cloned().chain(
-            std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-                .collect::<Vec<_>>(),
-        );
-        let found = folders
-            .flat_map(|folder| names.iter().map(move |name| folder.join(name)))
-            .find(|it| it.is_file());
-        let mut command = Command::new(
-            found.ok_or_else(|| usage!("building this needs {}. {remedy}", names[0]))?,
-        );
+    fn program(&self, language: Language) -> Result<Command> {
+        let mut command = Command::new(language.compiler(&self.own_programs)?);
         command.current_dir(self.folder);
         Ok(command)
     }
 
     fn cargo(&self) -> Result<PathBuf> {
-        let remedy = "Install Rust from rustup.rs";
-        let libraries = run(self.program(&["rustc"], remedy)?.args([
-            "--print",
-            "target-libdir",
-            "--target",
-            "wasm32-wasip2",
-        ]))?;
-        if !Path::new(libraries.trim()).exists() {
-            return Err(usage!(
-                "building this needs a Rust target. Run: rustup target add wasm32-wasip2"
-            ));
-        }
         let flags = [
             "build",
             "--release",
@@ -78,7 +52,7 @@ impl Project<'_> {
             "--message-format",
             "json-render-diagnostics",
         ];
-        let messages = run(self.program(&["cargo"], remedy)?.args(flags))?;
+        let messages = run(self.program(Language::Rust)?.args(flags))?;
         let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let mut files =
             messages.flat_map(|it| it["filenames"].as_array().cloned().unwrap_or_default());
@@ -91,8 +65,7 @@ impl Project<'_> {
     }
 
     fn componentize_py(&self, output: &Path) -> Result<()> {
-        let tool =
-            || self.program(&["componentize-py"], &format!("Run: pip install {COMPONENTIZE_PY}"));
+        let tool = || self.program(Language::Python);
         // The bindings are for editors and type checkers. The component gets its own.
         _ = std::fs::remove_dir_all(self.folder.join("build/bindings"));
         // Otherwise that module's name would depend on what else the world imports.
@@ -110,8 +83,7 @@ impl Project<'_> {
     }
 
     fn jco(&self, main: &str, output: &Path) -> Result<()> {
-        let mut jco =
-            self.program(&["jco"], &format!("Install Node, then: npm install --global {JCO}"))?;
+        let mut jco = self.program(Language::Js)?;
         let mut entry =
             format!("import * as skill from '../{main}';\nimport {{ guard }} from './guard.js';\n");
         for (number, key) in self.resolve.worlds[self.world].exports.keys().enumerate() {
@@ -143,9 +115,8 @@ impl Project<'_> {
         inputs.retain(|file| file.extension().is_some_and(|it| it == "c" || it == "o"));
 
         let sdk = std::env::var_os("WASI_SDK_PATH").map(|sdk| Path::new(&sdk).join("bin"));
-        self.own_programs.extend(sdk.clone());
-        let names = ["clang", "clang-21", "clang-20", "clang-19"];
-        let mut clang = self.program(&names, CLANG)?;
+
+        let mut clang = self.program(Language::C)?;
         match sdk {
             Some(_) => clang.arg("--target=wasm32-wasip1"),
             None => clang.args(["--target=wasm32-wasi", "--sysroot=/usr"]),

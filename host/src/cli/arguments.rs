@@ -5,12 +5,14 @@ use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand};
-use tackroom::{Amount, HostRule, ModelChoice, OnAsk, Overrides, Seconds, Validator};
+use tackroom::{HostRule, Seconds, Validator};
 
+use super::flags::{Acting, Changes, Choice, Place, Spending, Which, number};
 use super::skills::SkillCommand;
 
 const EXAMPLES: &str = "Examples:
-  tackroom run \"make the report script handle empty rows\" --model anthropic/claude-sonnet-5
+  tackroom init --model anthropic/claude-sonnet-5
+  tackroom run \"make the report script handle empty rows\"
   tackroom diff last
   tackroom skill add weather.wasm
   tackroom call files_search '{\"pattern\": \"TODO\"}'
@@ -33,7 +35,28 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write a short tackroom.toml for this project
+    Init {
+        #[command(flatten)]
+        place: Place,
+        #[command(flatten)]
+        model: Choice,
+    },
+    /// Check the settings, the model and its key, toolchains, the sandbox and the data folder
+    Doctor {
+        #[command(flatten)]
+        place: Place,
+        #[command(flatten)]
+        model: Choice,
+        /// Do not send the model its one small request
+        #[arg(long)]
+        offline: bool,
+    },
     /// Work towards a goal, and apply the changes once they are verified
+    #[command(after_help = "Examples:
+  tackroom run \"fix the date parser\" --check \"cargo test\" --max-cost 2
+  tackroom run \"what does this project do?\" --workflow quick
+  tackroom run \"answer the ticket\" --workflow tickets.toml --batch tickets.csv")]
     Run(RunArguments),
     /// List runs, newest first
     Runs {
@@ -42,6 +65,9 @@ pub enum Command {
         limit: u32,
     },
     /// Show what happened in a run, and where it stands
+    #[command(after_help = "Examples:
+  tackroom show last
+  tackroom show last --request 3")]
     Show(super::show::ShowArguments),
     /// Print a run's changes as a patch
     Diff { run: String },
@@ -85,10 +111,19 @@ pub enum Command {
         text: String,
     },
     /// Run a run's phases again on its journal, and check that they do the same
+    #[command(after_help = "Examples:
+  tackroom replay last
+  tackroom replay last --from plan --model ollama/qwen3")]
     Replay(super::insight::ReplayArguments),
     /// Add up tokens and money
+    #[command(after_help = "Examples:
+  tackroom cost --by agent
+  tackroom cost last --by task")]
     Cost(super::insight::CostArguments),
     /// Run a suite of cases, in which nothing is applied or sent
+    #[command(after_help = "Examples:
+  tackroom eval suite.toml --save baseline.json
+  tackroom eval suite.toml --baseline baseline.json --repeat 3")]
     Eval(super::eval::EvalArguments),
     /// Add a run to a suite, with each artifact that you edited or rejected
     Case { run: String, suite: PathBuf },
@@ -110,18 +145,29 @@ pub enum Command {
         yes: bool,
     },
     /// Call one tool, with no model
+    #[command(after_help = "Examples:
+  tackroom call files_read '{\"path\": \"README.md\"}'")]
     Call(CallArguments),
     /// Serve installed tools and SKILL.md skills to another agent
     Mcp(McpArguments),
     /// Serve the HTTP API, MCP and the web console
+    #[command(after_help = "Examples:
+  tackroom serve --model anthropic/claude-sonnet-5")]
     Serve(super::serve::ServeArguments),
     /// Manage the server's tokens
     #[command(subcommand)]
     Token(super::serve::TokenCommand),
     /// Make, share and manage skills, and what they may do
     #[command(subcommand)]
+    #[command(after_help = "Examples:
+  tackroom skill new weather --lang python
+  tackroom skill add weather.wasm
+  tackroom skill grant weather --host api.example.com")]
     Skill(SkillCommand),
     /// Add to, search and review what agents can recall
+    #[command(after_help = "Examples:
+  tackroom memory add docs
+  tackroom memory search \"when do we release\"")]
     Memory(super::memory::MemoryArguments),
     /// What finished runs have taught
     Experience(super::experience::ExperienceArguments),
@@ -134,12 +180,19 @@ pub enum Command {
     },
     /// List, check and draw workflows
     #[command(subcommand)]
+    #[command(after_help = "Examples:
+  tackroom workflow show review > mine.toml
+  tackroom workflow check mine.toml")]
     Workflow(super::workflows::WorkflowCommand),
     /// Print the JSON Schema of a kind of TOML file, for your editor
     Schema { format: tackroom::Format },
     /// Manage the secrets that skills can use without seeing
     #[command(subcommand)]
+    #[command(after_help = "Examples:
+  tackroom secret set API_TOKEN --host api.example.com")]
     Secret(SecretCommand),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
     /// Let a project's tackroom.toml take effect, until it changes
     Trust {
         #[command(flatten)]
@@ -214,101 +267,6 @@ pub struct RunArguments {
 }
 
 #[derive(Args)]
-pub struct Choice {
-    /// anthropic, openai, gemini, deepseek, ollama or compatible, then a slash and the model
-    #[arg(long, env = "TACKROOM_MODEL", value_name = "PROVIDER/NAME")]
-    model: Option<String>,
-    /// Where the provider's API is
-    #[arg(long, env = "TACKROOM_BASE_URL", value_name = "URL")]
-    base_url: Option<String>,
-}
-
-impl From<Choice> for ModelChoice {
-    fn from(Choice { model, base_url }: Choice) -> Self {
-        let given = |value: Option<String>| value.filter(|value| !value.is_empty());
-        Self { model: given(model), base_url: given(base_url), key_env: None }
-    }
-}
-
-#[derive(Args)]
-pub struct Acting {
-    /// Who to act for. Their role bounds what may be called
-    #[arg(long, env = "TACKROOM_PRINCIPAL", value_name = "NAME")]
-    principal: Option<String>,
-    /// What to do when a person is needed [default: wait]
-    #[arg(long, value_name = "WHAT")]
-    on_ask: Option<OnAsk>,
-}
-
-impl From<Acting> for Overrides {
-    fn from(Acting { principal, on_ask }: Acting) -> Self {
-        Self { principal, on_ask, ..Self::default() }
-    }
-}
-
-#[derive(Args)]
-pub struct Spending {
-    /// The most tokens for the whole run [default: 20000000]
-    #[arg(long, value_name = "N")]
-    pub max_tokens: Option<u64>,
-    /// The most US dollars for the whole run [default: 25, where the price is known]
-    #[arg(long, value_name = "USD", value_parser = number::<Amount>)]
-    pub max_cost: Option<Amount>,
-    /// Answer a request that has been made before from the cache, for nothing
-    #[arg(long)]
-    cache: bool,
-}
-
-impl From<Spending> for Overrides {
-    fn from(Spending { max_tokens, max_cost, cache }: Spending) -> Self {
-        Self { max_tokens, max_cost, cache: cache.then_some(true), ..Self::default() }
-    }
-}
-
-#[derive(Args)]
-pub struct Changes {
-    /// Use this model from here on
-    #[arg(long, value_name = "PROVIDER/NAME")]
-    model: Option<String>,
-    /// Use this address from here on
-    #[arg(long, value_name = "URL")]
-    base_url: Option<String>,
-    /// What to do from here on when a person is needed
-    #[arg(long, value_name = "WHAT")]
-    on_ask: Option<OnAsk>,
-    #[command(flatten)]
-    spending: Spending,
-}
-
-impl Changes {
-    pub fn has_any(&self) -> bool {
-        self.model.is_some() || self.base_url.is_some()
-    }
-}
-
-impl From<Changes> for Overrides {
-    fn from(Changes { model, base_url, on_ask, spending }: Changes) -> Self {
-        Self { model: ModelChoice { model, base_url, key_env: None }, on_ask, ..spending.into() }
-    }
-}
-
-#[derive(Args)]
-pub struct Which {
-    /// A run's id, the start of it, or `last`
-    pub run: String,
-    /// Which one, when the run waits for several things [default: the first that fits]
-    #[arg(long, value_name = "N")]
-    pub item: Option<usize>,
-}
-
-#[derive(Args)]
-pub struct Place {
-    /// The project's folder
-    #[arg(long, env = "TACKROOM_WORKSPACE", value_name = "DIR", default_value = ".")]
-    pub workspace: PathBuf,
-}
-
-#[derive(Args)]
 pub struct CallArguments {
     /// SKILL_FUNCTION, such as files_read
     pub tool: String,
@@ -342,10 +300,6 @@ pub struct McpArguments {
     pub allow_origin: Vec<String>,
     #[command(flatten)]
     pub acting: Acting,
-}
-
-fn number<T: TryFrom<f64, Error = &'static str>>(text: &str) -> Result<T, String> {
-    Ok(text.parse::<f64>().map_err(|error| error.to_string())?.try_into()?)
 }
 
 #[derive(Subcommand)]

@@ -9,7 +9,7 @@ use clap::Args;
 use serde_json::json;
 use tackroom::{CaseReport, EvalOptions, Evaluation, Overrides, plain, read_document};
 
-use super::arguments::{Choice, Spending};
+use super::flags::{Choice, Spending};
 use super::terminal::{json, line, table};
 use super::{App, Exit, usage};
 

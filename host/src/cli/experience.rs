@@ -5,7 +5,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 use tackroom::{Case, Kind, draft_skill, patterns, plain, real_folder};
 
-use super::arguments::Place;
+use super::flags::Place;
 use super::memory::{Whose, or_nothing};
 use super::terminal::{line, safe, table};
 use super::{App, Exit};

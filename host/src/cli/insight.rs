@@ -8,7 +8,7 @@ use indicatif::HumanBytes;
 use serde_json::{Value, json};
 use tackroom::{CostFilter, CostKey, plain};
 
-use super::arguments::Changes;
+use super::flags::Changes;
 use super::prompt::read_line;
 use super::terminal::{line, quoted, records, safe};
 use super::{App, Exit, usage};

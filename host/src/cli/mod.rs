@@ -5,6 +5,8 @@ mod batch;
 mod call;
 mod eval;
 mod experience;
+mod first_steps;
+mod flags;
 mod insight;
 mod mcp;
 mod memory;
@@ -81,6 +83,7 @@ fn run(arguments: Arguments, terminal: Terminal) -> Result<Exit> {
         home: std::env::var_os("TACKROOM_HOME").filter(|home| !home.is_empty()).map(Into::into),
         config: arguments.config,
         compiler: None,
+        tools: Vec::new(),
         lifetime: if advances_a_run
             || matches!(arguments.command, Command::Mcp(_) | Command::Serve(_))
         {
@@ -103,6 +106,11 @@ fn run(arguments: Arguments, terminal: Terminal) -> Result<Exit> {
 impl App {
     async fn dispatch(&self, command: Command) -> Result<Exit> {
         match command {
+            Command::Init { place, model } => self.init(&place.workspace, model.into()),
+            Command::Doctor { place, model, offline } => {
+                self.doctor(&place.workspace, model.into(), offline).await
+            }
+            Command::Completions { shell } => self.completions(shell),
             Command::Run(arguments) => self.start(arguments).await,
             Command::Runs { limit } => self.list_runs(limit),
             Command::Show(arguments) => self.show(arguments),

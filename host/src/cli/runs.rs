@@ -7,8 +7,9 @@ use anyhow::Result;
 use serde_json::json;
 use tackroom::{Answer, FileChange, Overrides, Report, RunFilter, RunRequest, Status};
 
-use super::arguments::{RunArguments, Which};
+use super::arguments::RunArguments;
 use super::call::read_json;
+use super::flags::Which;
 use super::terminal::{line, safe};
 use super::{App, Exit, render, usage};
 

@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use super::arguments::{Choice, Place};
+use super::flags::{Choice, Place};
 use super::terminal::{line, records};
 use super::{App, Exit, usage};
 use crate::server::Service;
@@ -60,7 +60,7 @@ impl App {
         if !address.ip().is_loopback() {
             terminal.say("warning: tokens will cross the network in the clear, unless a TLS proxy is in front");
         }
-        if self.host.tokens()?.is_empty() {
+        if !self.host.has_had_tokens()? {
             let (_, secret) =
                 self.host.create_token("admin", "admin", &self.host.settings(&place.workspace)?)?;
             terminal.say(&format!("Token: {secret}\nIt is an admin's, and is shown this once. To sign in: {url}#token={secret}"));

@@ -5,7 +5,7 @@ use clap::Subcommand;
 use serde_json::json;
 use tackroom::{built_in_workflows, workflow_graph};
 
-use super::arguments::Place;
+use super::flags::Place;
 use super::terminal::{safe, table};
 use super::{App, Exit, usage};
 

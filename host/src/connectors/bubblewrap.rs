@@ -55,7 +55,7 @@ static WORKS: LazyLock<bool> = LazyLock::new(|| {
 
 /// Whether this machine has a bubblewrap that can mount overlays.
 pub fn has_sandbox() -> bool {
-    *WORKS
+    cfg!(target_os = "linux") && *WORKS
 }
 
 /// `sh` in the sandbox, with the overlay at the workspace's real path.

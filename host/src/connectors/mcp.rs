@@ -19,8 +19,8 @@ use tokio::sync::{Mutex, Semaphore};
 use url::Url;
 
 use crate::sandbox::{Seconds, is_loopback, is_secure};
-use crate::skills::visible;
 use crate::store::Digest;
+use crate::text::visible;
 
 /// Without these, few programs start at all. None holds a credential.
 const BASIC_ENVIRONMENT: [&str; 4] = ["PATH", "HOME", "LANG", "TMPDIR"];

@@ -1,51 +1,23 @@
 //! Validate, gate, perform, journal. There is no other way to call a tool.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
 use futures::future::join_all;
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tracing::Instrument;
 
 use super::tool::{Invocation, Performed};
 use super::{
-    Answer, Budget, Called, Divergence, Done, Event, History, Log, Outcome, Question, Stop, Stream,
-    Tool, Toolbox, spans,
+    Answer, Books, Called, Divergence, Done, Event, History, Outcome, Question, Stop, Stream, Tool,
+    Toolbox, spans,
 };
 use crate::amounts::{Amounts, Measure};
 use crate::error::suggest;
 use crate::gates::{Case, Decision, Gates, Terms, Tier, Verdict, redact};
 use crate::sandbox::Leave;
-use crate::store::Digest;
 use crate::text::excerpt;
 use crate::workspace::{Layer, Stage};
-
-/// What a run keeps count of, across all of its contexts.
-pub struct Books {
-    pub budget: Budget,
-    pub history: History,
-    pub log: Log,
-    /// `None` unless the user has asked for it.
-    pub cache: Option<ReplyCache>,
-}
-
-/// Which cached replies a run may use.
-pub struct ReplyCache {
-    pub principal: Option<String>,
-    pub used: Mutex<HashSet<Digest>>,
-}
-
-impl ReplyCache {
-    /// The key for a request, unless the run has made it before.
-    pub fn first_use(&self, request: Digest) -> Option<Digest> {
-        self.used
-            .lock()
-            .insert(request)
-            .then(|| Digest::of(json!([request, self.principal]).to_string().as_bytes()))
-    }
-}
 
 /// The door as one context sees it.
 pub struct Door<'a> {

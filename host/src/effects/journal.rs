@@ -67,6 +67,13 @@ pub struct Journal {
 }
 
 impl Journal {
+    /// Returns once someone, in any process, wants the run cancelled.
+    pub async fn asked_to_stop(&self) {
+        while !self.store.is_asked_to_stop(&self.run) {
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+    }
+
     pub fn read(&self) -> Result<Vec<Record>> {
         Record::read_all(self.store.events(&self.run, None)?)
     }

@@ -1,6 +1,7 @@
 //! The one door: every effect is validated, gated, performed and journaled here.
 
 mod agent;
+mod books;
 mod budget;
 mod catalog;
 mod commands;
@@ -8,6 +9,7 @@ mod compaction;
 mod component;
 mod conversation;
 mod door;
+mod endings;
 mod event;
 mod exchange;
 mod guide_tools;
@@ -17,6 +19,7 @@ mod host_tools;
 mod journal;
 mod log;
 mod loops;
+mod native;
 mod question;
 mod recall;
 mod rehearsal;
@@ -27,20 +30,21 @@ mod tool;
 mod window;
 
 pub use agent::Agent;
+pub use books::{Books, ReplyCache};
 pub use budget::{Budget, Caps, Shortfall, working_seconds};
 pub use catalog::{Catalog, Pins, belongs_to};
 pub use commands::{CHECK, Commands};
 pub use component::toolbox;
-pub use door::{Books, Door, ReplyCache};
-pub use event::{
-    Called, Cause, Charge, Event, Move, Next, Opening, Replied, Sent, Status, StepOutcome, Stopped,
-};
+pub use door::Door;
+pub use endings::{Cause, Move, Next, Status, StepOutcome, Stopped};
+pub use event::{Called, Charge, Event, Opening, Replied, Sent};
 pub use guide_tools::ACTIVATE;
 pub use guides::Guides;
 pub use history::History;
 pub use host_tools::{ASK_USER, AskUser, HostTool, SUBMIT, Submit, parameters, question_in};
 pub use journal::{Journal, Notice, Observer, Record, Stream};
 pub use log::{Entries, Entry, Log};
+pub use native::NativeTool;
 pub use question::{Answer, Outlook, Pending, Question};
 pub use recall::{MemorySettings, Recall, toolbox as memory_tools};
 pub use rehearsal::{Recording, rehearse};

@@ -122,7 +122,7 @@ impl Runs {
     fn latest_calls(&self, project: &str) -> Result<Vec<std::sync::Arc<Called>>> {
         let mut calls = Vec::new();
         for run in self.store.runs(&RunFilter {
-            workspace: Some(project.into()),
+            workspaces: vec![project.into()],
             limit: RUNS_JUDGED,
             ..RunFilter::default()
         })? {

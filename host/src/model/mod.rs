@@ -7,6 +7,7 @@ mod price;
 mod provider;
 mod transcript;
 mod trouble;
+mod turn;
 mod upstream;
 
 use std::sync::Arc;
@@ -21,8 +22,9 @@ pub use embeddings::Embedder;
 pub use meter::Meter;
 pub use price::{Price, Prices};
 pub use provider::{Endpoint, ModelChoice};
-pub use transcript::{Part, Said, Transcript, Turn, Usage};
+pub use transcript::Transcript;
 use trouble::Trouble;
+pub use turn::{Part, Said, Turn, Usage};
 pub use upstream::{Upstream, UpstreamSettings};
 
 use crate::store::Digest;

@@ -22,8 +22,8 @@ use crate::mcp::{Asking, HttpService, http_service, results};
 const WORKFLOW: &str = "workflow_";
 const STATUS: &str = "run_status";
 
-/// By principal and role.
-type Sessions = HashMap<(String, String), Arc<(Session, Asking)>>;
+/// By principal and role, each with the settings that it was made from.
+type Sessions = HashMap<(String, String), (Value, Arc<(Session, Asking)>)>;
 
 #[derive(Clone)]
 pub struct Handler(Arc<Service>, Arc<Mutex<Sessions>>);
@@ -104,19 +104,19 @@ impl ServerHandler for Handler {
 impl Handler {
     fn session(&self, caller: &Caller) -> Reply<Arc<(Session, Asking)>> {
         require(caller, Ability::Start)?;
-        let (key, mut sessions) = ((caller.principal.clone(), caller.role.clone()), self.1.lock());
-        if let Some(session) = sessions.get(&key) {
-            return Ok(session.clone());
-        }
         let workspace = self
             .0
             .workspace(None)
             .or_else(|refusal| self.0.workspaces.values().next().ok_or(refusal))?;
-        let mut settings = self.0.host.settings(workspace)?;
-        caller.overrides().apply(&mut settings)?;
-        let session =
-            (self.0.host.session(workspace, settings, Offer::Installed)?, Asking::default());
-        Ok(sessions.entry(key).or_insert(session.into()).clone())
+        let (mut settings, overrides) = self.0.terms(caller, workspace)?;
+        overrides.apply(&mut settings)?;
+        let (key, mut sessions) = ((caller.principal.clone(), caller.role.clone()), self.1.lock());
+        let current = json!(settings);
+        if sessions.get(&key).is_none_or(|(made_from, _)| *made_from != current) {
+            let session = self.0.host.session(workspace, settings, Offer::Installed)?;
+            sessions.insert(key.clone(), (current, (session, Asking::default()).into()));
+        }
+        Ok(sessions[&key].1.clone())
     }
 
     fn workflow_tool(

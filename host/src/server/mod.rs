@@ -1,6 +1,7 @@
 //! `tackroom serve`: the HTTP API, MCP and the console, over the library's public API.
 
 mod console;
+mod decisions;
 mod error;
 mod events;
 mod guard;
@@ -16,14 +17,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use axum::routing::get;
 use axum::serve::ListenerExt;
 use axum::{Json, Router, middleware};
 use serde_json::json;
 use tackroom::{
-    Host, ModelChoice, Overrides, Report, RunFilter, Settings, Underway, WorkflowInfo,
-    built_in_workflows, real_folder,
+    Caller, Host, ModelChoice, Overrides, Report, RunFilter, RunSummary, Settings, Underway,
+    WorkflowInfo, built_in_workflows, real_folder,
 };
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -98,8 +99,9 @@ impl Service {
         let announcing = webhook::start(&self)?;
         self.resume_interrupted()?;
         let guard = guard::Guard::new(&self, listener.local_addr()?);
+        let parts = [runs::routes, decisions::routes, knowledge::routes, skills::routes];
         let api =
-            skills::routes(knowledge::routes(runs::routes(openapi::Api::default()))).into_router();
+            parts.into_iter().fold(openapi::Api::default(), |api, add| add(api)).into_router();
         let routes = api
             .nest_service("/mcp", mcp::service(&self, &guard))
             .layer(middleware::from_fn_with_state(guard.clone(), guard::authenticate))
@@ -122,12 +124,8 @@ impl Service {
     }
 
     fn resume_interrupted(self: &Arc<Self>) -> Result<()> {
-        let running =
-            RunFilter { status: Some("running".into()), limit: u32::MAX, ..RunFilter::default() };
-        let ours = |run: &&tackroom::RunSummary| {
-            run.interrupted && self.workspaces.values().any(|it| *it == run.workspace)
-        };
-        for run in self.host.runs().list(&running)?.iter().rev().filter(ours) {
+        let running = RunFilter { status: Some("running".into()), limit: u32::MAX, ..self.ours() };
+        for run in self.host.runs().list(&running)?.iter().rev().filter(|run| run.interrupted) {
             match self.host.runs().begin_resuming(&run.id, &Overrides::default()) {
                 Ok(underway) => _ = self.advance(underway),
                 Err(error) => (self.warn)(&format!("run {} cannot be resumed: {error:#}", run.id)),
@@ -140,10 +138,13 @@ impl Service {
     fn advance(self: &Arc<Self>, underway: Underway) -> JoinHandle<Option<Report>> {
         let service = self.clone();
         self.runs.spawn(async move {
-            let (id, _slot) = (
-                underway.id.clone(),
-                service.closing.run_until_cancelled(service.slots.acquire()).await?,
-            );
+            let _slot = tokio::select! {
+                biased;
+                () = service.closing.cancelled() => return None,
+                slot = service.slots.acquire() => slot,
+                () = underway.asked_to_stop() => return None,
+            };
+            let id = underway.id.clone();
             underway
                 .finish()
                 .await
@@ -152,6 +153,33 @@ impl Service {
                 })
                 .ok()
         })
+    }
+
+    /// The data folder may hold runs in other folders, which are not the server's to show.
+    fn ours(&self) -> RunFilter {
+        RunFilter { workspaces: self.workspaces.values().cloned().collect(), ..Default::default() }
+    }
+
+    fn is_ours(&self, run: &RunSummary) -> bool {
+        self.workspaces.values().any(|it| *it == run.workspace)
+    }
+
+    /// A workspace's settings, and what is laid over them for `caller`.
+    fn terms(&self, caller: &Caller, workspace: &Path) -> Reply<(Settings, Overrides)> {
+        let settings = self.host.settings(workspace)?;
+        // Its gates would be off, and no caller sees a warning.
+        if settings.ignores_project {
+            return Err(Refusal::conflict(anyhow!(
+                "the workspace's tackroom.toml is new or has changed. Whoever runs the server \
+                 must read it, then run `tackroom trust` there"
+            )));
+        }
+        let files = self.workflows.values().flat_map(|(_, info)| &info.files);
+        let protect = files
+            .filter_map(|file| file.strip_prefix(workspace).ok())
+            .map(|file| globset::escape(&file.to_string_lossy()));
+        let model = self.model.clone();
+        Ok((settings, Overrides { model, protect: protect.collect(), ..caller.overrides() }))
     }
 
     /// By name, or the only one.

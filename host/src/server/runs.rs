@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tackroom::{
-    Ability, Answer, Caller, Inside, Overrides, Pending, Report, RunFilter, RunRequest, RunSummary,
-    Status, Underway, WorkflowInfo,
+    Ability, Caller, Inside, Overrides, Report, RunFilter, RunRequest, RunSummary, Status,
+    Underway, WorkflowInfo,
 };
 
 use super::error::{Refusal, Reply, allow, require};
@@ -19,7 +19,7 @@ use super::{Service, State, choose, events};
 
 pub type Who = Extension<Caller>;
 /// The run goes on after the reply.
-type Accepted = Reply<Done<RunSummary, 202>>;
+pub type Accepted = Reply<Done<RunSummary, 202>>;
 
 pub fn routes(api: Api) -> Api {
     api.route(Method::GET, "/api/me", "Who you are, and what you can choose among", me)
@@ -30,7 +30,6 @@ pub fn routes(api: Api) -> Api {
             start_run,
         )
         .route(Method::GET, "/api/runs", "List runs, a page at a time", list_runs)
-        .route(Method::GET, "/api/inbox", "What runs wait for", inbox)
         .route(Method::GET, "/api/runs/{id}", "Where a run stands", get_run)
         .route(
             Method::GET,
@@ -50,14 +49,6 @@ pub fn routes(api: Api) -> Api {
             "All that one request to a model held",
             get_request,
         )
-        .route(
-            Method::POST,
-            "/api/runs/{id}/approve",
-            "Approve what it waits for, edited or not",
-            approve,
-        )
-        .route(Method::POST, "/api/runs/{id}/reject", "Reject what it waits for", reject)
-        .route(Method::POST, "/api/runs/{id}/answer", "Answer its question", answer)
         .route(Method::POST, "/api/runs/{id}/cancel", "Stop it, and keep its work", cancel)
         .route(
             Method::POST,
@@ -105,10 +96,11 @@ pub struct NewRun {
 impl Service {
     pub(super) async fn begin(&self, caller: &Caller, new: NewRun) -> Reply<Underway> {
         require(caller, Ability::Start)?;
+        let workspace = self.workspace(new.workspace.as_deref())?;
         let request = RunRequest {
-            workspace: Some(self.workspace(new.workspace.as_deref())?.clone()),
+            workspace: Some(workspace.clone()),
             workflow: Some(choose("workflow", &self.workflows, new.workflow.as_deref())?.0.clone()),
-            overrides: Overrides { model: self.model.clone(), ..caller.overrides() },
+            overrides: self.terms(caller, workspace)?.1,
             goal: new.goal,
             input: new.input.map(Value::from).unwrap_or_default(),
             idempotency_key: new.idempotency_key.filter(|it| !it.is_empty()),
@@ -125,46 +117,14 @@ impl Service {
             .runs()
             .summary(id)
             .ok()
-            .filter(|run| run.id == id && caller.sees(run))
+            .filter(|run| run.id == id && self.is_ours(run) && caller.sees(run))
             .ok_or_else(|| Refusal::missing("run"))
     }
 
-    fn accept(self: &Arc<Self>, underway: Underway) -> Accepted {
+    pub(super) fn accept(self: &Arc<Self>, underway: Underway) -> Accepted {
         let summary = self.host.runs().summary(&underway.id)?;
         self.advance(underway);
         Ok(Done(summary))
-    }
-
-    fn decide(
-        self: &Arc<Self>,
-        caller: &Caller,
-        id: &str,
-        item: Option<usize>,
-        answer: Answer,
-    ) -> Accepted {
-        let (run, waiting) = (self.run(caller, id)?, self.host.runs().waiting(id)?);
-        allow(caller.steers(&run), "decide for this run")?;
-        let pending = match (item, &waiting[..]) {
-            (None, [_, _, ..]) => {
-                return Err(Refusal::invalid("the run waits for several things. Give `item`"));
-            }
-            _ => waiting.iter().find(|it| item.is_none_or(|item| item == it.item)),
-        };
-        let pending = pending.ok_or_else(|| {
-            Refusal::conflict(anyhow::anyhow!(
-                "the run does not wait for that. Someone may have decided it"
-            ))
-        })?;
-        allow(caller.may_answer(&run, &pending.question, &answer), "approve this")?;
-        if !pending.question.takes(&answer) {
-            return Err(Refusal::invalid("that is not the kind of answer that the run waits for"));
-        }
-        self.accept(
-            self.host
-                .runs()
-                .begin_answering(id, pending, answer, Some(&caller.principal))
-                .map_err(Refusal::conflict)?,
-        )
     }
 }
 
@@ -181,7 +141,7 @@ async fn start_run(
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Listing {
+pub struct Listing {
     status: Option<Status>,
     /// Text that the goal holds.
     search: Option<String>,
@@ -195,23 +155,33 @@ struct Listing {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Page {
-    runs: Vec<RunSummary>,
-    next: Option<String>,
+pub struct Page {
+    pub runs: Vec<RunSummary>,
+    pub next: Option<String>,
 }
 
 impl Listing {
-    fn page(self, service: &Service, caller: &Caller) -> Reply<Page> {
+    pub fn waiting(before: Option<String>) -> Self {
+        Self {
+            status: Some(Status::Waiting),
+            search: None,
+            before,
+            dearest: false,
+            limit: Some(25),
+        }
+    }
+
+    pub fn page(self, service: &Service, caller: &Caller) -> Reply<Page> {
         let Self { status, search, before, dearest, limit } = self;
         let limit = limit.unwrap_or(50).clamp(1, 200).into();
         let filter = RunFilter {
             status: status.map(|it| it.to_string()),
             principal: caller.limit(),
-            workspace: None,
             search,
             before,
             dearest,
             limit,
+            ..service.ours()
         };
         let runs = service.host.runs().list(&filter)?;
         Ok(Page {
@@ -229,55 +199,6 @@ async fn list_runs(
     listing.page(&service, &caller).map(Done)
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Inbox {
-    items: Vec<Item>,
-    next: Option<String>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Item {
-    run: RunSummary,
-    waiting: Pending,
-    may_approve: bool,
-    may_reject: bool,
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct Which {
-    /// Only this run's.
-    run: Option<String>,
-    before: Option<String>,
-}
-
-async fn inbox(
-    service: State,
-    caller: Who,
-    Query(Which { run, before }): Query<Which>,
-) -> Reply<Done<Inbox>> {
-    let Page { runs, next } = match run {
-        Some(id) => Page { runs: vec![service.run(&caller, &id)?], next: None },
-        None => Listing {
-            status: Some(Status::Waiting),
-            search: None,
-            before,
-            dearest: false,
-            limit: Some(25),
-        }
-        .page(&service, &caller)?,
-    };
-    let mut items = Vec::new();
-    for run in runs {
-        items.extend(service.host.runs().waiting(&run.id)?.into_iter().map(|waiting| Item {
-            may_approve: caller.may_answer(&run, &waiting.question, &Answer::Approve),
-            may_reject: caller.steers(&run),
-            run: run.clone(),
-            waiting,
-        }));
-    }
-    Ok(Done(Inbox { items, next }))
-}
-
 async fn get_run(service: State, caller: Who, Path(id): Path<String>) -> Reply<Done<Report>> {
     Ok(Done(service.host.runs().report(&service.run(&caller, &id)?.id)?))
 }
@@ -292,57 +213,6 @@ async fn get_request(
     Path((id, number)): Path<(String, usize)>,
 ) -> Reply<Done<Value>> {
     Ok(Done(service.host.runs().request(&service.run(&caller, &id)?.id, number)?))
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Approval {
-    /// Give it, and the decision can only ever be about what you were shown.
-    item: Option<usize>,
-    /// The artifact as it should be.
-    edited: Option<Value>,
-}
-
-async fn approve(
-    service: State,
-    caller: Who,
-    Path(id): Path<String>,
-    Json(it): Json<Approval>,
-) -> Accepted {
-    service.decide(&caller, &id, it.item, it.edited.map_or(Answer::Approve, Answer::Edit))
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Rejection {
-    item: Option<usize>,
-    /// For the model to read.
-    reason: String,
-}
-
-async fn reject(
-    service: State,
-    caller: Who,
-    Path(id): Path<String>,
-    Json(it): Json<Rejection>,
-) -> Accepted {
-    service.decide(&caller, &id, it.item, Answer::Reject(it.reason))
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Words {
-    item: Option<usize>,
-    text: String,
-}
-
-async fn answer(
-    service: State,
-    caller: Who,
-    Path(id): Path<String>,
-    Json(it): Json<Words>,
-) -> Accepted {
-    service.decide(&caller, &id, it.item, Answer::Text(it.text))
 }
 
 async fn cancel(service: State, caller: Who, Path(id): Path<String>) -> Reply<Done<Report>> {

@@ -8,6 +8,7 @@ use serde_json::json;
 use tackroom::{Event, Record};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::Service;
 
@@ -41,23 +42,29 @@ pub fn start(service: &Arc<Service>) -> Result<Announcing> {
         .redirect(reqwest::redirect::Policy::none())
         .build()?;
     let request = token.iter().fold(client.post(url.clone()), reqwest::RequestBuilder::bearer_auth);
-    let (service, stopping) = (service.clone(), stop.clone());
+    let (service, request, stopping) = (service.clone(), Arc::new(request), stop.clone());
     let (mut after, _) = service.host.runs().stops_after(i64::MAX)?;
     let task = tokio::spawn(async move {
-        loop {
-            let is_last =
-                stopping.run_until_cancelled(tokio::time::sleep(INTERVAL)).await.is_none();
+        // Apart from each other, so that one which is tried again delays no other.
+        let announcements = TaskTracker::new();
+        while !announcements.is_closed() {
+            if stopping.run_until_cancelled(tokio::time::sleep(INTERVAL)).await.is_none() {
+                announcements.close();
+            }
             let stops;
             (after, stops) = service.host.runs().stops_after(after).unwrap_or((after, Vec::new()));
             for (run, record) in stops {
-                if let Err(error) = announce(&service, &request, &run, record).await {
-                    (service.warn)(&format!("the webhook was not told of run {run}: {error:#}"));
-                }
-            }
-            if is_last {
-                return;
+                let (service, request) = (service.clone(), request.clone());
+                announcements.spawn(async move {
+                    if let Err(error) = announce(&service, &request, &run, record).await {
+                        (service.warn)(&format!(
+                            "the webhook was not told of run {run}: {error:#}"
+                        ));
+                    }
+                });
             }
         }
+        announcements.wait().await;
     });
     Ok(Announcing(stop, Some(task)))
 }
@@ -69,7 +76,8 @@ async fn announce(
     run: &str,
     record: Record,
 ) -> Result<()> {
-    let (Event::Stopped(stopped), run) = (record.event, service.host.runs().summary(run)?) else {
+    let run = service.host.runs().summary(run)?;
+    let (Event::Stopped(stopped), true) = (record.event, service.is_ours(&run)) else {
         return Ok(());
     };
     let waiting: Vec<_> = stopped

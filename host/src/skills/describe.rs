@@ -8,10 +8,11 @@ use serde_json::Value;
 use wit_parser::decoding::{DecodedWasm, decode};
 use wit_parser::{Resolve, WorldId, WorldItem};
 
-use super::docs::{Docs, visible};
+use super::docs::Docs;
 use super::shape::{Field, Shape, ShapeReader};
 use super::{Contents, GUIDE_FILE, Guide, Manifest, schema};
 use crate::sandbox::PHASE_INTERFACE;
+use crate::text::visible;
 
 const MOST_TOOLS: usize = 256;
 

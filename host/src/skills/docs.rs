@@ -4,9 +4,7 @@ use std::collections::HashMap;
 
 use wit_parser::{Function, TypeDef, TypeDefKind, UnresolvedPackageGroup, WorldItem};
 
-use crate::text::{excerpt, is_invisible};
-
-const DOC_BYTES: usize = 4000;
+use crate::text::visible;
 
 #[derive(Default)]
 pub struct Docs {
@@ -92,10 +90,4 @@ impl Docs {
         }
         (own.trim().into(), each)
     }
-}
-
-/// What a model reads must be what the user was shown.
-pub fn visible(text: &str) -> String {
-    let hidden = |c: char| is_invisible(c) || (c.is_control() && c != '\n' && c != '\t');
-    excerpt(text.replace(hidden, "").trim(), DOC_BYTES).into()
 }

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::docs::visible;
 use super::manifest::check_name;
+use crate::text::visible;
 use crate::text::{excerpt, plain};
 
 pub const GUIDE_FILE: &str = "SKILL.md";

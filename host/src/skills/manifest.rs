@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::docs::visible;
 use super::grant::check_variable;
 use crate::document::Document;
 use crate::sandbox::HostRule;
+use crate::text::visible;
 use crate::workspace::Globs;
 
 /// A skill's `skill.toml`.

@@ -20,7 +20,7 @@ mod state;
 
 pub use codec::{from_json, to_json};
 pub use describe::{Description, Function, short_name};
-pub use docs::visible;
+
 pub use grant::Grant;
 pub use guide::{GUIDE_FILE, Guide, split as split_guide};
 pub use info::SkillInfo;

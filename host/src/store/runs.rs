@@ -28,8 +28,8 @@ pub struct RunFilter {
     pub status: Option<String>,
     /// Empty for the person at this machine.
     pub principal: Option<String>,
-    /// A workspace's real path.
-    pub workspace: Option<String>,
+    /// Real paths. If there are any, only runs in those.
+    pub workspaces: Vec<std::path::PathBuf>,
     /// Text that the goal holds, in any letter case.
     pub search: Option<String>,
     /// Only those older than the run of this id.
@@ -87,10 +87,10 @@ Ok(db.prepare_cached("INSERT INTO specs VALUES (?, ?)")?.execute([&run, spec])?)
     }
 
     /// Asks whoever holds the run to stop, for as long as the result is kept. It is a lock, so that
-    /// a request cannot outlive its process.
-    pub fn request_stop(&self, run: &str) -> Result<File> {
+    /// a request cannot outlive its process. `None` while someone else is asking.
+    pub fn request_stop(&self, run: &str) -> Result<Option<File>> {
         let file = self.run_lock_file(&format!("{run}.stop"))?;
-        Ok(file.lock().map(|()| file)?)
+        Ok(file.try_lock().ok().map(|()| file))
     }
 
     pub fn is_asked_to_stop(&self, run: &str) -> bool {
@@ -118,10 +118,10 @@ Ok(db.prepare_cached("INSERT INTO specs VALUES (?, ?)")?.execute([&run, spec])?)
     /// Finds a run by its id, the start of its id, or `last`.
     pub fn find_run(&self, name: &str) -> Result<RunRow> {
         let mut found = match name {
-            // Not a run that only looked at it.
+            // Not one of the host's own errands.
             "last" => self.all(
                 &format!(
-                    "{SELECT} WHERE workflow NOT IN ('distil', 'judge') ORDER BY rowid DESC LIMIT 1"
+                    "{SELECT} WHERE workflow NOT IN ('distil', 'doctor', 'judge') ORDER BY rowid DESC LIMIT 1"
                 ),
                 [],
                 read_run,
@@ -143,10 +143,13 @@ Ok(db.prepare_cached("INSERT INTO specs VALUES (?, ?)")?.execute([&run, spec])?)
 
     /// The newest runs, newest first.
     pub fn runs(&self, filter: &RunFilter) -> Result<Vec<RunRow>> {
+        let workspaces = (!filter.workspaces.is_empty())
+            .then(|| serde_json::to_string(&filter.workspaces))
+            .transpose()?;
         let conditions = [
             ("status = ?", &filter.status),
             ("principal = ?", &filter.principal),
-            ("workspace = ?", &filter.workspace),
+            ("workspace IN (SELECT value FROM json_each(?))", &workspaces),
             ("instr(lower(goal), lower(?))", &filter.search),
             ("rowid < (SELECT rowid FROM runs WHERE id = ?)", &filter.before),
         ];

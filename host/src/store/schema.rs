@@ -34,6 +34,13 @@ pub fn connect(path: &Path) -> Result<Connection> {
     Ok(db)
 }
 
+impl super::Store {
+    /// What SQLite finds wrong, if anything.
+    pub fn damage(&self) -> Result<Option<String>> {
+        Ok(self.one::<String>("PRAGMA quick_check(1)", [])?.filter(|it| it != "ok"))
+    }
+}
+
 fn version(db: &Connection) -> Result<usize> {
     Ok(db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize)
 }

@@ -11,12 +11,13 @@ use super::equipment::Equipment;
 use super::report::{RUN_STREAM, last_stop};
 use super::run::Run;
 use super::scope::Scope;
-use super::unattended::{EXPIRED, OnAsk, expired};
+use super::unattended::{EXPIRED, expired};
 use crate::effects::{
     Answer, CHECK, Divergence, Event, Journal, Pending, Record, Status, StepOutcome, Stop, Stopped,
     Stream,
 };
 use crate::expression::Unevaluable;
+use crate::settings::OnAsk;
 use crate::workspace::Stage;
 
 const NOT_APPLIED: &str = "The changes were not applied";

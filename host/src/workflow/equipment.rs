@@ -54,6 +54,7 @@ impl Equipment {
         let around = spec.settings.surroundings(&spec.workspace);
         let Catalog { guides, mut tools, .. } =
             catalog(&spec.pins, &spec.settings, around, registry)?;
+        tools.extend(Toolbox::clone(&runs.native));
         tools.extend(memory_tools(
             &runs.recall(&spec.settings)?.into(),
             &spec.viewer(),

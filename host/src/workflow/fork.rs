@@ -10,7 +10,7 @@ use super::report::RUN_STREAM;
 use super::{Report, Runs, Underway};
 use crate::effects::{Event, Notice, Record};
 use crate::error::{suggest, usage};
-use crate::overrides::Overrides;
+use crate::settings::Overrides;
 
 impl Runs {
     /// Goes on live from the first visit to `step`, which may also be a stream's whole name. The

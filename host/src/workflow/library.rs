@@ -25,15 +25,19 @@ pub struct WorkflowInfo {
     /// Its file, if it is built in.
     #[serde(skip)]
     pub text: &'static str,
+    /// The files that it is read from, if it is not.
+    #[serde(skip)]
+    pub files: Vec<std::path::PathBuf>,
 }
 
 impl WorkflowInfo {
     /// For a built-in workflow or a file.
     pub fn of(name: &str) -> Result<Self> {
-        let workflow = Loader::default().load(name)?;
+        let mut loader = Loader::default();
+        let (workflow, files) = (loader.load(name)?, loader.files);
         let text = LIBRARY.iter().find(|it| it.0 == name).map_or("", |it| it.1);
         let accepts = workflow.accepts.map(|it| workflow.schemas[&it].clone());
-        Ok(Self { name: name.into(), description: workflow.description, accepts, text })
+        Ok(Self { name: name.into(), description: workflow.description, accepts, text, files })
     }
 }
 
@@ -61,6 +65,7 @@ impl Runs {
             tools: catalog
                 .tools
                 .into_keys()
+                .chain(self.native.keys().cloned())
                 .chain([CHECK, "memory_recall", "memory_remember"].map(String::from))
                 .collect(),
         };

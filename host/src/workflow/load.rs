@@ -32,7 +32,7 @@ pub const LIBRARY: [(&str, &str); 14] = library![
     "auto"
 ];
 /// Those that the host runs for its own purposes.
-pub const INTERNAL: [(&str, &str); 3] = library!["call", "distil", "judge"];
+pub const INTERNAL: [(&str, &str); 4] = library!["call", "distil", "doctor", "judge"];
 
 #[derive(Default)]
 pub struct Loader<'a> {

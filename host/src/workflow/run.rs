@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use parking_lot::Mutex;
@@ -141,14 +140,9 @@ impl Run {
         &self,
         work: impl Future<Output = Result<T, Stop>>,
     ) -> Result<T, Stop> {
-        let cancelled = async {
-            while !self.journal.store.is_asked_to_stop(&self.journal.run) {
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
-        };
         tokio::select! {
             biased;
-            () = cancelled => Err(anyhow!(CANCELLED).into()),
+            () = self.journal.asked_to_stop() => Err(anyhow!(CANCELLED).into()),
             result = work => result,
         }
     }

@@ -20,7 +20,7 @@ use crate::effects::{Answer, Event, Journal, Notice, Observer, Pending, Recall, 
 use crate::error::usage;
 use crate::memory::Memories;
 use crate::model::Clients;
-use crate::overrides::Overrides;
+use crate::settings::Overrides;
 use crate::settings::{Settings, Sources};
 use crate::skills::Registry;
 use crate::store::{Lease, RunFilter, Store};
@@ -36,6 +36,7 @@ pub struct Runs {
     pub(crate) observer: Observer,
     pub(crate) config: Option<PathBuf>,
     pub(crate) clients: Arc<Clients>,
+    pub(crate) native: Arc<crate::effects::Toolbox>,
     pub(crate) on_stop: OnStop,
 }
 
@@ -148,8 +149,12 @@ impl Runs {
     /// Stops a run, whichever process has it. Its work is kept, and nothing is applied.
     pub async fn cancel(&self, name: &str) -> Result<Report> {
         let id = &self.store.find_run(name)?.id;
-        let (_request, asked) = (self.store.request_stop(id)?, Instant::now());
-        while self.store.is_leased(id)? && asked.elapsed() < CANCEL_PATIENCE {
+        let (mut request, asked) = (None, Instant::now());
+        while asked.elapsed() < CANCEL_PATIENCE {
+            request = request.or(self.store.request_stop(id)?);
+            if request.is_some() && !self.store.is_leased(id)? {
+                break;
+            }
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         let journal = self.hold(id)?;

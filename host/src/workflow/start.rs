@@ -1,4 +1,4 @@
-//! The ways in which a run comes to be.
+//! Starting a run.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -9,17 +9,15 @@ use serde_json::{Value, json};
 
 use super::contract::misfit;
 use super::definition::Workflow;
-use super::deliver::Courier;
 use super::equipment::Equipment;
 use super::identity::identity;
 use super::load::Loader;
-use super::report::last_stop;
-use super::run::{Spec, notes_in};
+use super::run::Spec;
 use super::{Report, Runs, Underway};
-use crate::effects::{Called, Event, Journal, Notice, Pins, Status};
+use crate::effects::{Journal, Notice, Pins};
 use crate::error::{suggest, usage};
 use crate::memory::Snapshot;
-use crate::overrides::Overrides;
+use crate::settings::Overrides;
 use crate::settings::Settings;
 use crate::store::Digest;
 use crate::workspace::{Layer, real_folder};
@@ -172,50 +170,7 @@ impl Runs {
         }
     }
 
-    /// Gives a call from outside any run a run of its own, because it must wait for a person or
-    /// has changed files. If the call has been made, the run finds it in its journal.
-    pub(crate) async fn adopt(
-        &self,
-        (workspace, settings): (&Path, &Settings),
-        pins: Pins,
-        call: Value,
-        made: Option<Arc<Called>>,
-    ) -> Result<Report> {
-        let (mut spec, workflow) = self.fresh(workspace.into(), settings.clone(), "call")?;
-        spec.goal = format!("call {}", call["tool"].as_str().unwrap_or_default());
-        spec.pins = pins;
-        spec.input = call;
-
-        let equipment = Equipment::new(spec, workflow, self)?;
-        let journal = self.create(None, &equipment.spec)?;
-        if let Some(called) = made {
-            journal.append("call#1", &Event::Called(called))?;
-        }
-        Underway::new(self, equipment, journal).finish().await
-    }
-
-    /// Runs one of the host's own workflows `about` another run. It never waits.
-    pub(crate) async fn errand(
-        &self,
-        name: &str,
-        (workspace, mut settings): (&Path, Settings),
-        about: &str,
-        input: Value,
-    ) -> Result<Report> {
-        settings.on_ask = super::OnAsk::Fail;
-        let (spec, workflow) = self.fresh(workspace.into(), settings, name)?;
-        let spec = Spec {
-            goal: format!("{name} {about}"),
-            input,
-            pins: Pins { skills: self.registry.pins()?, ..Pins::default() },
-            ..spec
-        };
-        let equipment = Equipment::new(spec, workflow, self)?;
-        let journal = self.create(None, &equipment.spec)?;
-        Underway::new(self, equipment, journal).finish().await
-    }
-
-    fn fresh(
+    pub(super) fn fresh(
         &self,
         workspace: PathBuf,
         settings: Settings,
@@ -245,69 +200,6 @@ impl Runs {
             settings,
             sources,
         };
-        Ok((spec, workflow))
-    }
-
-    fn continuing(&self, earlier: &str, request: &RunRequest) -> Result<(Spec, Workflow)> {
-        let earlier = self.store.find_run(earlier)?;
-        let journal = self.hold(&earlier.id)?;
-        let (old, workflow) = self.pinned(&earlier.id)?;
-        if earlier.status.parse::<Status>()? == Status::Running {
-            return Err(usage!(
-                "run {0} was interrupted. Finish it first: tackroom resume {0}",
-                earlier.id
-            ));
-        }
-        if request
-            .workspace
-            .as_deref()
-            .map(real_folder)
-            .transpose()?
-            .is_some_and(|it| it != old.workspace)
-        {
-            return Err(usage!(
-                "run {} worked on {}, and so must a run that continues it",
-                earlier.id,
-                old.workspace.display()
-            ));
-        }
-        let delivered = Courier { journal: &journal, spec: &old }.roll_forward()?;
-        let stopped = last_stop(&self.store, &earlier.id)?;
-        let past = journal.read()?;
-        let marked = old.has_taken_in(&past);
-        let mut goals = old.previous["goals"].as_array().cloned().unwrap_or_default();
-        goals.push(old.goal.as_str().into());
-        let mut all_notes = old.previous["notes"].as_object().cloned().unwrap_or_default();
-        all_notes.extend(
-            notes_in(&past)
-                .into_iter()
-                .map(|(file, text)| (format!("{}/{file}", earlier.id), text.into())),
-        );
-        let previous = json!({
-            "goals": goals,
-            "status": stopped.status,
-            "error": stopped.outcome.error,
-            "steps": stopped.outputs,
-            "notes": all_notes,
-        });
-
-        let settings = match &self.config {
-            Some(config) => {
-                let mut settings = self.settings(&old.workspace, Some(config))?;
-                settings.choose(&settings.choice().or(&old.settings.choice()));
-                settings.principal = old.settings.principal.clone();
-                settings
-            }
-            None => old.settings.clone(),
-        };
-        let (mut spec, workflow) = match &request.workflow {
-            Some(name) => self.fresh(old.workspace.clone(), settings, name)?,
-            None => (Spec { settings, ..old }, workflow),
-        };
-        spec.config = self.config.clone().or(spec.config);
-        spec.inherited = stopped.changes.beyond(&delivered.applied);
-        delivered.undone.iter().for_each(|path| _ = spec.inherited.split_off(path));
-        (spec.previous, spec.apply, spec.marked, spec.forked) = (previous, true, marked, None);
         Ok((spec, workflow))
     }
 

@@ -3,32 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use crate::effects::{Answer, Event, Pending, Question, Record};
 use crate::sandbox::Seconds;
+use crate::settings::OnAsk;
 
 /// The reasons of the rejections that are no person's.
 pub const NOBODY: &str = "nobody is there to ask";
 pub const EXPIRED: &str = "the time for approving this ran out";
 
 const DEFAULT_LIFE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
-
-/// What a run does when it needs a person.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum, JsonSchema,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum OnAsk {
-    /// Stop until someone answers
-    #[default]
-    Wait,
-    /// Decline the call or question, and carry on. Fail where there is no way on
-    Deny,
-    /// Fail the run
-    Fail,
-}
 
 impl OnAsk {
     /// Rejecting a plan would only buy another that nobody can approve.

@@ -33,6 +33,13 @@ impl Underway {
         Self { runs: runs.clone(), id: id.into(), work: None }
     }
 
+    /// Returns once someone wants the run cancelled, which they can do when this is dropped.
+    pub async fn asked_to_stop(&self) {
+        if let Some((_, journal)) = &self.work {
+            journal.asked_to_stop().await;
+        }
+    }
+
     /// Advances the run until it ends or waits.
     pub async fn finish(self) -> Result<Report> {
         let Self { runs, id, work } = self;

@@ -13,6 +13,7 @@ mod holds;
 mod layer;
 mod names;
 mod operations;
+mod overlayfs;
 mod patch;
 mod replica;
 mod resolve;

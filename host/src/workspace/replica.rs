@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use rustix::fs::{CWD, FileType, Mode, getxattr, mknodat};
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
 use super::layer::Entry;
+use super::overlayfs;
 use super::survey::{is_generated, is_secret};
 use super::tree::{Kind, Node, Tree};
 use super::{Fault, Globs, Layer, Quota, Stage};
@@ -163,11 +163,10 @@ impl Replica {
         Ok(())
     }
 
-    /// An overlay reads the device 0/0 as "nothing is here".
     fn hide(&self, target: &Path) -> io::Result<()> {
         if self.copied.is_none() {
             make_way(target)?;
-            mknodat(CWD, target, FileType::CharacterDevice, Mode::empty(), 0)?;
+            overlayfs::white_out(target)?;
         }
         Ok(())
     }
@@ -182,7 +181,7 @@ impl Replica {
     /// With `is_whole`, what the written folder lacks has been removed.
     fn collect(&self, tree: &mut Tree, folder: &Path, is_whole: bool) -> Result<(), Fault> {
         let written = self.written().join(self.relative(folder));
-        let is_whole = is_whole || getxattr(&written, "user.overlay.opaque", &mut [0u8; 1]).is_ok();
+        let is_whole = is_whole || overlayfs::is_opaque(&written);
         if is_whole {
             for name in tree.children(folder)?.keys() {
                 if written.join(name).symlink_metadata().is_err() {

@@ -19,10 +19,11 @@ use suite::TestCase;
 use crate::effects::{Answer, Question};
 use crate::error::usage;
 use crate::model::ModelChoice;
-use crate::overrides::Overrides;
+use crate::settings::OnAsk;
+use crate::settings::Overrides;
 use crate::store::Digest;
 use crate::text::{excerpt, read_document};
-use crate::workflow::{OnAsk, Report, RunRequest, Runs, Spec};
+use crate::workflow::{Report, RunRequest, Runs, Spec};
 
 /// How to run a suite.
 pub struct EvalOptions {

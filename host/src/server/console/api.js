@@ -54,7 +54,9 @@ export async function follow(run, after, signal, receive) {
 export async function keepFresh(signal, work) {
   await work();
   if (signal.aborted) return;
-  // A failure is tried again in two seconds, so it needs no message.
-  const timer = setInterval(() => document.hidden || work().catch(() => {}), 2000);
+  /** @param {boolean} isStale */
+  const mark = (isStale) => document.body.classList.toggle("stale", isStale);
+  const timer = setInterval(() => document.hidden || work().then(() => mark(false), () => mark(true)), 2000);
+  signal.addEventListener("abort", () => mark(false));
   signal.addEventListener("abort", () => clearInterval(timer));
 }

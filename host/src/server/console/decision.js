@@ -78,6 +78,7 @@ function decision({ run, waiting, may_approve, may_reject }, settled, linked) {
 /** Shows `items` in `place`. Cards that are there stay as they are, so that nothing moves under a pointer.
  * @param {HTMLElement} place @param {Json[]} items @param {() => Promise<unknown>} settled @param {Child} [ifNone] */
 export function showDecisions(place, items, settled, ifNone) {
+  if (!items.length && place.firstChild === ifNone) return;
   const wanted = new Map(items.map((item) => [`${item.run.id}-${item.waiting.item}`, item]));
   for (const child of Array.from(place.children)) {
     if (!wanted.delete(child.id)) child.remove();

@@ -147,7 +147,7 @@ export function table(headings, rows) {
 export const count = (number) => new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format(number);
 
 /** @param {number} usd */
-export const money = (usd) => (usd ? `$${usd.toFixed(Math.abs(usd) < 0.1 ? 4 : 2)}` : "–");
+export const money = (usd) => (usd ? `$${usd.toFixed(Math.abs(usd) < 1 ? (Math.abs(usd) < 0.001 ? 5 : 3) : 2)}` : "–");
 
 /** @param {number} ms */
 export const duration = (ms) => (ms < 1000 ? `${ms.toFixed(ms < 10 ? 1 : 0)} ms` : ms < 120_000 ? `${(ms / 1000).toFixed(1)} s` : `${Math.round(ms / 60_000)} min`);

@@ -31,7 +31,7 @@ function columns(nodes, edges) {
 }
 
 /** @param {string} text */
-const cut = (text) => (text.length > 15 ? `${text.slice(0, 14)}…` : text);
+const cut = (text) => (text.length > 14 ? `${text.slice(0, 12)}…` : text);
 
 /** @param {string} label @param {GraphNode[]} nodes @param {Edge[]} edges */
 export function graph(label, nodes, edges) {

@@ -63,13 +63,15 @@ export async function runPage({ signal, id }) {
   };
   /** @returns {Promise<void>} */
   const refresh = async () => {
-    const before = report.status;
     report = await get(`runs/${id}`);
     showDecisions(waiting, (await get("inbox", { run: id })).items, refresh);
-    if (!isFollowing && (!events.length || report.status !== before || ["running", "waiting"].includes(report.status))) {
+    if (!isFollowing && !document.hidden && (!events.length || shown !== JSON.stringify(report) || ["running", "waiting"].includes(report.status))) {
       isFollowing = true;
       // If it breaks, the next refresh takes it up from the last event.
-      follow(id, events.at(-1)?.seq ?? 0, signal, receive).catch(() => {}).finally(() => (isFollowing = false));
+      // A browser has six connections for a server, so a tab that is out of view gives up its own.
+      const hidden = new AbortController();
+      document.addEventListener("visibilitychange", () => hidden.abort(), { once: true, signal });
+      follow(id, events.at(-1)?.seq ?? 0, AbortSignal.any([signal, hidden.signal]), receive).catch(() => {}).finally(() => (isFollowing = false));
     }
     if (shown === JSON.stringify(report)) return;
     shown = JSON.stringify(report);

@@ -21,7 +21,6 @@ CREATE INDEX uncosted_runs ON runs (id) WHERE costed = 0;
 CREATE INDEX runs_by_cost ON runs (status, usd, tokens);
 CREATE INDEX runs_by_status ON runs (status);
 CREATE INDEX runs_by_principal ON runs (principal);
-CREATE INDEX runs_by_workspace ON runs (workspace);
 
 -- Apart from the runs, so that scanning those stays cheap.
 CREATE TABLE specs (
@@ -211,5 +210,6 @@ CREATE TABLE tokens (
     hash      TEXT PRIMARY KEY,
     id        TEXT NOT NULL UNIQUE,
     principal TEXT NOT NULL,
-    role      TEXT NOT NULL
+    role      TEXT NOT NULL,
+    revoked   INTEGER NOT NULL DEFAULT 0
 ) STRICT;

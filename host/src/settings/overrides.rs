@@ -1,30 +1,12 @@
 //! The flags that take the place of settings.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
+use super::{OnAsk, Settings, Validator};
 use crate::amounts::{Amount, Amounts, Measure};
 use crate::error::usage;
 use crate::gates::Role;
 use crate::model::ModelChoice;
-use crate::settings::Settings;
-use crate::workflow::OnAsk;
-use crate::workspace::Globs;
 
-/// Whether the agent `validator` judges plans.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum, JsonSchema,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum Validator {
-    /// It does not
-    #[default]
-    Off,
-    /// Ahead of a person
-    First,
-    /// In place of a person, unless it is unsure
-    Instead,
-}
+use crate::workspace::Globs;
 
 /// Settings for one run or session. Each field is the setting or flag of its name.
 #[derive(Clone, Default)]
