@@ -51,7 +51,7 @@ fn build_guests(target_dir: &Path) -> Result<()> {
         .args(["build", "--release", "--locked", "--target", TARGET, "--target-dir"])
         .arg(target_dir)
         .current_dir("../skills")
-        .env("CARGO_ENCODED_RUSTFLAGS", anonymous_paths()?)
+        .env("CARGO_ENCODED_RUSTFLAGS", anonymous_paths()? + "\x1f-Ctarget-feature=+simd128")
         // These are meant for the host.
         .env_remove("RUSTFLAGS")
         .env_remove("RUSTC_WORKSPACE_WRAPPER")

@@ -11,8 +11,10 @@ use crate::workflows::say;
 #[test]
 fn init_writes_trusted_settings_whose_examples_are_valid_and_overwrites_nothing() {
     let (world, model) = (World::new(), model(|_| None));
+    world.run(&["init", "--model", "antropic/m"]).expect(2).says("Did you mean `anthropic`?");
     world.run(&["init", "--model", "compatible/\"m\"", "--base-url", &model.0.url("")]).expect(0);
-    world.run(&["run", "go", "--approve-plan"]).expect(0);
+    world.settings("tools.shel_run = 'deny'");
+    world.run(&["run", "go", "--approve-plan"]).expect(0).says("Did you mean `shell_run`?");
     let text = world.read("tackroom.toml").unwrap();
     world.run(&["init"]).expect(2).says("left as it is");
     let all: String = text

@@ -45,9 +45,15 @@ impl Host {
         let platform = || Some(directories::BaseDirs::new()?.data_dir().join("tackroom"));
         let home =
             options.home.or_else(platform).context("there is no home folder. Set TACKROOM_HOME")?;
-        let store = Arc::new(Store::open(&home)?);
+        let home = std::path::absolute(home)?;
         let compiler = options.compiler.map_or_else(std::env::current_exe, Ok)?;
-        let sandbox = Sandbox::new(store.home(), compiler.clone(), options.lifetime)?;
+        // Each takes a millisecond or two, which shows in every command.
+        let (store, sandbox) = std::thread::scope(|scope| {
+            let store = scope.spawn(|| Store::open(&home));
+            let sandbox = Sandbox::new(&home, compiler.clone(), options.lifetime);
+            (store.join().expect("it does not panic"), sandbox)
+        });
+        let (store, sandbox) = (Arc::new(store?), sandbox?);
         let observer = options.observer.unwrap_or_else(|| Arc::new(|_| {}));
         let told = observer.clone();
         let registry = Registry::new(

@@ -65,7 +65,7 @@ pub use memory::{
     Case, EVERYONE, Failure, FaultLayer, Hit, Ingested, Kind, Memories, Memory, Mode, Pattern,
     Query, Scope, Snapshot, Vector, Viewer, patterns,
 };
-pub use model::{ModelChoice, Part, Said, Turn, Usage};
+pub use model::{ModelChoice, Part, Said, Turn, Usage, check_model};
 pub use sandbox::{HostRule, Lifetime, Limits, Seconds, serve_compile_request};
 pub use session::{CallReport, Offer, Session, ToolInfo};
 pub use settings::{AgentSettings, OnAsk, Overrides, ServeSettings, Settings, Validator};

@@ -165,6 +165,8 @@ def turns(world):
                 world.move_home(folder.name)
                 world.run("skill", "add", component(world, "Rust"), "--yes")
                 world.settings("agents.assistant = { max_turns = 300, tools = ['echo_echo'] }\ncontext_tokens = 1000000")
+                # The first run stores the built-in skills, which is part of installing.
+                world.run("run", "echo", "--workflow", "quick", *Model(harness.smooth).flags)
                 before = stored(folder)
                 world.run("run", "echo", "--workflow", "quick", *model.flags)
             else:

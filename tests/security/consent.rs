@@ -193,9 +193,8 @@ fn a_project_file_takes_effect_only_once_trusted_and_while_unchanged() {
     world.run(&["trust"]).expect(0);
     assert_eq!(world.allowed(&["read", "a.txt"]), "original");
     world.run(&["run", "x"]).expect(3);
-    world
-        .file("tackroom.toml", format!("{settings}\nwrite = true"))
-        .refused(&["read", "a.txt"], "--read");
+    world.file("tackroom.toml", format!("{settings}\nwrite = true"));
+    world.run(&["call", "probe_act", &read]).expect(2).says("has changed since you trusted it");
     world.run(&["trust"]).expect(0);
     world.run(&["trust", "--revoke"]).expect(0);
     world.refused(&["read", "a.txt"], "--read");

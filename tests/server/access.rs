@@ -142,7 +142,7 @@ fn a_member_cannot_rewrite_a_workflow_sign_off_its_approval_or_outlive_its_gates
         0 if request.input("goal") == Some("rewrite") => write("signed.toml", ""),
         _ => say("ok"),
     });
-    let workflow = "start = 'draft'\nsteps.draft = { kind = 'workflow', workflow = 'quick', next = 'sign' }\nsteps.sign = { kind = 'approval', of = 'draft' }";
+    let workflow = "start = 'draft'\nsteps.draft = { kind = 'workflow', workflow = 'quick', next = [{ to = 'sign' }] }\nsteps.sign = { kind = 'approval', of = 'draft', next = [{ to = 'done' }] }";
     world.file("signed.toml", workflow);
     world.settings("serve.workflows = { signed = '../project/signed.toml', quick = 'quick' }");
     let served = Served::start(&world, &model);
@@ -164,7 +164,7 @@ fn a_member_cannot_rewrite_a_workflow_sign_off_its_approval_or_outlive_its_gates
 fn runs_in_other_folders_are_not_served_and_revoking_every_token_mints_no_other() {
     let (world, model) = (World::new(), Model::start(|_| say("ok")));
     world.file("elsewhere/a", "");
-    let flags = ["--workflow", "quick", "--workspace", "elsewhere", "--json"];
+    let flags = ["--workflow", "quick", "--workspace", "elsewhere"];
     let id = world.goal(&model, &flags).expect(0).json()["id"].take();
     let mut served = Served::start(&world, &model);
     let admin = served.guest(&world, "lead", "admin");

@@ -93,6 +93,7 @@ fn a_spreadsheets_file_reads_as_a_clean_one_or_says_why_not() {
         );
     }
     batch("a.csv", b"Horses in May\nname,hands\nBay,1").expect(2).says("no title above it");
+    batch("a.csv", b"name:,Horses,\nname,hands,age\nBay,1,2\nDun,3,4").expect(2).says("no title");
     batch("a.csv", b"name,name\nBay,1").expect(2).says("two columns");
     batch("a.csv", b"name,hands\n").expect(2).says("no rows");
     batch("a.csv", b"name,hands\nBay,1\n\"Roan,2\nDun,3\n")

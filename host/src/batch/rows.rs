@@ -65,6 +65,11 @@ fn from_csv(text: &str, schema: &Value) -> Result<Vec<Row>, String> {
             last.position().expect("it was read").line()
         ));
     }
+    let width = |it: &StringRecord| it.iter().rev().skip_while(|cell| cell.is_empty()).count();
+    let is_wider = |it: &&StringRecord| width(it) > width(&records[0]);
+    if records.iter().filter(is_wider).count() * 2 >= records.len().max(3) {
+        return Err("most rows are wider than the first, which must name the columns, with no title above it".into());
+    }
     let mut records = records.into_iter();
     let names = header(&records.next().ok_or("it has no rows")?, schema)?;
     let row = |record: StringRecord| {

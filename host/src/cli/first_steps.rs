@@ -18,6 +18,7 @@ impl App {
         workspace: &Path,
         ModelChoice { model, base_url, .. }: ModelChoice,
     ) -> Result<Exit> {
+        model.as_deref().map(tackroom::check_model).transpose()?;
         let setting = |key: &str, given: Option<String>, example: &str| match given {
             Some(value) => format!("{key} = {}", toml::Value::from(value)),
             None => format!("# {key} = \"{example}\""),
@@ -28,7 +29,7 @@ impl App {
         let path = real_folder(workspace)?.join("tackroom.toml");
         let created = std::fs::File::create_new(&path).map_err(|error| match error.kind() {
             ErrorKind::AlreadyExists => usage(format!(
-                "{} exists, and is left as it is. `tackroom trust` makes it take effect",
+                "{} exists, and is left as it is. Edit it, then run `tackroom trust`",
                 path.display()
             )),
             _ => usage(format!("cannot write {}: {error}", path.display())),

@@ -116,9 +116,9 @@ impl App {
             Command::Show(arguments) => self.show(arguments),
             Command::Diff { run } => self.diff(&run),
             Command::Apply { run, paths } => {
-                self.delivered("Applied", self.host.runs().apply(&run, &paths)?)
+                self.delivered("Applied", &run, self.host.runs().apply(&run, &paths)?)
             }
-            Command::Undo { run } => self.delivered("Undid", self.host.runs().undo(&run)?),
+            Command::Undo { run } => self.delivered("Undid", &run, self.host.runs().undo(&run)?),
             Command::Cancel { run } => {
                 let report = self.host.runs().cancel(&run).await?;
                 self.terminal.result(&report, || render::report(&report))

@@ -130,10 +130,12 @@ impl App {
         self.terminal.result(&json!({ "patch": text }), || safe(&text))
     }
 
-    pub fn delivered(&self, verb: &str, changes: Vec<FileChange>) -> Result<Exit> {
+    pub fn delivered(&self, verb: &str, run: &str, changes: Vec<FileChange>) -> Result<Exit> {
+        // `last` may be a run in another folder.
+        let folder = self.host.runs().summary(run)?.workspace.display().to_string();
         self.terminal.result(&json!({ "changes": changes }), || match changes.is_empty() {
             true => "There was nothing to do.".into(),
-            false => format!("{verb}:\n{}", render::files(&changes)),
+            false => format!("{verb}, in {}:\n{}", safe(&folder), render::files(&changes)),
         })
     }
 }

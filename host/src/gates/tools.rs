@@ -64,6 +64,14 @@ impl ToolTable {
         Self([("*".into(), Entry::Verdict(Verdict::Allow))].into())
     }
 
+    /// The entries that are about none of `tools`, and so are probably misspelt.
+    pub(crate) fn idle<'a>(
+        &self,
+        tools: impl Iterator<Item = &'a String> + Clone,
+    ) -> impl Iterator<Item = &String> {
+        self.0.keys().filter(move |it| !tools.clone().any(|tool| WildMatch::new(it).matches(tool)))
+    }
+
     /// For each key, a tool's own entry decides, and failing that the strictest pattern.
     pub(crate) fn terms(&self, tool: &str) -> Terms {
         let own = self.0.get(tool).map(Entry::terms).unwrap_or_default();

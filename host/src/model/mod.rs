@@ -21,7 +21,7 @@ pub use clients::Clients;
 pub use embeddings::Embedder;
 pub use meter::Meter;
 pub use price::{Price, Prices};
-pub use provider::{Endpoint, ModelChoice};
+pub use provider::{Endpoint, ModelChoice, check_model};
 pub use transcript::Transcript;
 use trouble::Trouble;
 pub use turn::{Part, Said, Turn, Usage};

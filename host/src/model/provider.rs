@@ -86,19 +86,13 @@ pub struct Endpoint {
 impl Endpoint {
     /// Checks the choice, and finds its key.
     pub fn new(choice: &ModelChoice) -> Result<Self> {
-        let names = PROVIDERS.each_ref().map(|provider| provider.name);
-        let how =
-            format!("Pass --model PROVIDER/NAME, where PROVIDER is one of {}", names.join(", "));
-        let Some(given) = &choice.model else {
-            return Err(usage!(
-                "no model is chosen. {how}; or set TACKROOM_MODEL, or `model` in tackroom.toml"
-            ));
-        };
-        let (prefix, model) =
-            given.split_once('/').filter(|(_, model)| !model.is_empty()).unwrap_or(("", ""));
-        let provider = PROVIDERS.iter().find(|provider| provider.name == prefix);
-        let provider = provider
-            .ok_or_else(|| usage!("`{given}` is not a model.{} {how}", suggest(prefix, names)))?;
+        let given = choice.model.as_ref().ok_or_else(|| {
+            usage!(
+                "no model is chosen. {}; or set TACKROOM_MODEL, or `model` in tackroom.toml",
+                how_to_choose()
+            )
+        })?;
+        let (provider, model) = split(given)?;
 
         let url = choice.base_url.as_deref().or(provider.url);
         let url = url.ok_or_else(|| {
@@ -196,4 +190,23 @@ impl fmt::Display for Endpoint {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}/{}", self.provider.name, self.model)
     }
+}
+
+/// Fails unless `name` is `PROVIDER/NAME`, with a provider that is known.
+pub fn check_model(name: &str) -> Result<()> {
+    split(name).map(drop)
+}
+
+fn split(given: &str) -> Result<(&'static Provider, &str)> {
+    let (prefix, model) = given.split_once('/').filter(|it| !it.1.is_empty()).unwrap_or(("", ""));
+    let provider = PROVIDERS.iter().find(|provider| provider.name == prefix).ok_or_else(|| {
+        let nearest = suggest(prefix, PROVIDERS.iter().map(|it| it.name));
+        usage!("`{given}` is not a model.{nearest} {}", how_to_choose())
+    })?;
+    Ok((provider, model))
+}
+
+fn how_to_choose() -> String {
+    let names = PROVIDERS.each_ref().map(|provider| provider.name);
+    format!("Pass --model PROVIDER/NAME, where PROVIDER is one of {}", names.join(", "))
 }

@@ -137,9 +137,14 @@ impl Guest {
         }
     }
 
-    pub fn finish(self, result: Result<Option<Val>, String>, disk_is_full: bool) -> ToolRun {
+    /// Wiping an interpreter's memory takes longer than handing that to another thread.
+    pub fn is_slow_to_wipe(&self) -> bool {
+        self.memory.used > mib(4)
+    }
+
+    pub fn finish(&mut self, result: Result<Option<Val>, String>, disk_is_full: bool) -> ToolRun {
         // Requests still under way end with their handles, so nothing is sent after this.
-        drop(self.table);
+        self.table = ResourceTable::new();
         let refusals = std::mem::take(&mut *self.refusals.0.lock());
         ToolRun {
             result,
@@ -147,7 +152,7 @@ impl Guest {
             sent: self.broker.has_sent(),
             fetched: self.broker.has_fetched(),
             disk_is_full,
-            files: self.files,
+            files: self.files.take(),
         }
     }
 

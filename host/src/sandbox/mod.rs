@@ -39,7 +39,7 @@ use guest::Guest;
 use ticker::Ticker;
 
 pub struct Sandbox {
-    tools: Runtime,
+    tools: Arc<Runtime>,
     /// Phases live long and may wait for each other, so their instances come from no pool.
     phases: Runtime,
     cache: Cache,
@@ -47,13 +47,19 @@ pub struct Sandbox {
     ticker: Ticker,
     clients: Arc<network::Clients>,
     /// Separate queues, so that phases can never hold the slots that their tools need.
-    tool_slots: Semaphore,
+    tool_slots: Arc<Semaphore>,
     phase_slots: Semaphore,
 }
 
 struct Runtime {
     engine: Engine,
     linker: OnceLock<Linker<Guest>>,
+}
+
+impl Runtime {
+    fn linker(&self) -> &Linker<Guest> {
+        self.linker.get_or_init(|| guest::linker(&self.engine).expect("WASI links"))
+    }
 }
 
 /// A component in native code, with its imports resolved.
@@ -92,13 +98,17 @@ impl Sandbox {
         let runtime = |lifetime| {
             anyhow::Ok(Runtime { engine: engine::build(lifetime)?, linker: OnceLock::new() })
         };
-        let (tools, phases) = (runtime(lifetime)?, runtime(Lifetime::Brief)?);
+        let (tools, phases) = (Arc::new(runtime(lifetime)?), runtime(Lifetime::Brief)?);
+        if lifetime == Lifetime::Long {
+            let tools = tools.clone();
+            std::thread::spawn(move || _ = tools.linker());
+        }
         Ok(Self {
             cache: Cache::new(home.join("cache"), compiler, &tools.engine),
             blobs: Blobs::new(home),
             ticker: Ticker::start([&tools.engine, &phases.engine]),
             clients: Arc::default(),
-            tool_slots: Semaphore::new(engine::TOOL_SLOTS as usize),
+            tool_slots: Semaphore::new(engine::TOOL_SLOTS as usize).into(),
             phase_slots: Semaphore::new(engine::PHASE_SLOTS as usize),
             tools,
             phases,
@@ -113,10 +123,10 @@ impl Sandbox {
         on_compile: impl FnOnce(),
     ) -> Result<Program> {
         let source = self.blobs.path(digest);
-        let Runtime { engine, linker } = if is_phase { &self.phases } else { &self.tools };
-        let component = self.cache.component(engine, digest, &source, limits, on_compile).await?;
-        let linker = linker.get_or_init(|| guest::linker(engine).expect("WASI links"));
-        Ok(Program(linker.instantiate_pre(&component)?))
+        let runtime = if is_phase { &self.phases } else { &*self.tools };
+        let component =
+            self.cache.component(&runtime.engine, digest, &source, limits, on_compile).await?;
+        Ok(Program(runtime.linker().instantiate_pre(&component)?))
     }
 
     /// The hash of the component that a file in the cache is from, if this build can use that file.
@@ -126,7 +136,7 @@ impl Sandbox {
 
     /// Runs one function in an instance of its own.
     pub async fn call(&self, call: ToolCall<'_>) -> ToolRun {
-        let _slot = self.tool_slots.acquire().await;
+        let slot = self.tool_slots.clone().acquire_owned().await;
         let _ticking = self.ticker.keep_ticking();
         let (wasi, files) = (WasiCtxBuilder::new(), (call.stage, call.since));
         let mut store = Guest::store((self, call.program), wasi, call.policy, call.permits, files);
@@ -144,11 +154,17 @@ impl Sandbox {
         let mut disk_is_full = false;
         let result = match tokio::time::timeout(seconds.duration(), running).await {
             Ok(result) => result.map_err(|error: wasmtime::Error| {
-disk_is_full = matches!(error.downcast_ref(), Some(Fault::NotStored(why)) if is_full_disk(why));
-store.data().explain(&error) }),
+                let fault = error.downcast_ref();
+                disk_is_full = matches!(fault, Some(Fault::NotStored(why)) if is_full_disk(why));
+                store.data().explain(&error)
+            }),
             Err(_) => Err(format!("ran past its time limit of {seconds} (limits.call_seconds)")),
         };
-        store.into_data().finish(result, disk_is_full)
+        let run = store.data_mut().finish(result, disk_is_full);
+        if store.data().is_slow_to_wipe() {
+            tokio::task::spawn_blocking(move || drop((store, slot)));
+        }
+        run
     }
 }
 

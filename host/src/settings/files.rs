@@ -29,17 +29,18 @@ impl Settings {
         if let Some(named) = sources.config {
             files.push((read_document(named)?, named));
         } else if project != own && project.exists() {
-            // An untrusted file must not even be able to stop a command by being unreadable.
-            match read_document(&project) {
-                Ok(text) if store.is_trusted(&project, &Digest::of(text.as_bytes()))? => {
-                    files.push((text, &project))
+            // A stranger's file must not even be able to stop a command by being unreadable.
+            let text = read_document(&project).unwrap_or_default();
+            let (shown, remedy) = (project.display(), "Read it, then run `tackroom trust` there");
+            match store.is_trusted(&project, &text)? {
+                Some(true) => files.push((text, &project)),
+                // Going on without it would turn its gates off.
+                Some(false) => {
+                    return Err(usage!("{shown} has changed since you trusted it. {remedy}"));
                 }
-                _ => {
+                None => {
                     ignores_project = true;
-                    warn(&format!(
-                        "{} is ignored, as it is new or has changed. Read it, then run `tackroom trust` there",
-                        project.display()
-                    ))
+                    warn(&format!("{shown} is ignored, as it is not trusted. {remedy}"));
                 }
             }
         }

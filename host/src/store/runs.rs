@@ -137,6 +137,9 @@ Ok(db.prepare_cached("INSERT INTO specs VALUES (?, ?)")?.execute([&run, spec])?)
             (Some(_), false) => {
                 Err(usage!("several runs start with `{name}`. Give more of the id"))
             }
+            (None, _) if name == "last" => {
+                Err(usage!("there are no runs yet. `tackroom run` starts one"))
+            }
             (None, _) => Err(usage!("there is no run `{name}`. `tackroom runs` lists them")),
         }
     }

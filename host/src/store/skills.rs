@@ -101,9 +101,10 @@ impl Store {
         self.revise(|_| change())
     }
 
-    pub fn is_trusted(&self, path: &Path, digest: &Digest) -> Result<bool> {
-        let sql = "SELECT 1 FROM trusted WHERE path = ? AND digest = ?";
-        Ok(self.one::<i64>(sql, (path.to_string_lossy(), digest.to_string()))?.is_some())
+    /// `None` if no version of the file is trusted.
+    pub fn is_trusted(&self, path: &Path, text: &str) -> Result<Option<bool>> {
+        let sql = "SELECT digest = ? FROM trusted WHERE path = ?";
+        self.one(sql, (Digest::of(text.as_bytes()).to_string(), path.to_string_lossy()))
     }
 
     /// Trusts the file at `path` while it has this content, or with `None`, no longer.

@@ -135,7 +135,10 @@ impl Courier<'_> {
         let conflicts: Vec<_> =
             self.put_in(&changes, undo)?.iter().map(|path| path.display().to_string()).collect();
         if !conflicts.is_empty() {
-            bail!("nothing was changed, as you have edited these since: {}", conflicts.join(", "));
+            bail!(
+                "nothing was changed, as you have edited these since: {}. Put them back, or use `tackroom diff` to do it by hand",
+                conflicts.join(", ")
+            );
         }
         Ok(changes)
     }

@@ -150,6 +150,10 @@ impl Runs {
         for idle in equipment.gates.rules.idle(equipment.tools.keys()) {
             warn(format!("[rules.{idle}] is about no tool that is installed"));
         }
+        for idle in equipment.gates.tools.idle(equipment.tools.keys()) {
+            let nearest = suggest(idle, equipment.tools.keys().map(String::as_str));
+            warn(format!("[tools] has `{idle}`, which is no tool that is installed.{nearest}"));
+        }
         Ok(equipment)
     }
 

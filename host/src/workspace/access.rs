@@ -1,5 +1,6 @@
 //! What one call may see and change.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::globs::{Globs, Scope};
@@ -99,8 +100,9 @@ impl Access {
         let mut parts = path.iter();
         self.home.iter().all(|own| {
             parts.next().is_some_and(|part| {
-                own == part
-                    || own.to_string_lossy().to_uppercase() == part.to_string_lossy().to_uppercase()
+                let upper = |it: &OsStr| it.to_string_lossy().to_uppercase();
+                own.eq_ignore_ascii_case(part)
+                    || (!(own.is_ascii() && part.is_ascii()) && upper(own) == upper(part))
             })
         })
     }

@@ -86,9 +86,12 @@ fn folded(path: &Path) -> Cow<'_, str> {
 }
 
 fn matches_any(patterns: &[&str], name: &str) -> bool {
-    patterns.iter().any(|pattern| match pattern.bytes().position(|byte| byte == b'*') {
-        None => name == *pattern,
-        Some(star) => (name.strip_prefix(&pattern[..star]))
-            .is_some_and(|rest| rest.ends_with(&pattern[star + 1..])),
+    let could_match = |it: &&&str| it.starts_with('*') || it.bytes().next() == name.bytes().next();
+    patterns.iter().filter(could_match).any(|pattern| {
+        match pattern.bytes().position(|byte| byte == b'*') {
+            None => name == *pattern,
+            Some(star) => (name.strip_prefix(&pattern[..star]))
+                .is_some_and(|rest| rest.ends_with(&pattern[star + 1..])),
+        }
     })
 }

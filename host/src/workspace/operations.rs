@@ -65,6 +65,11 @@ impl View {
             .map(|(mount, it)| (Folder { mount, path: it.root.clone() }, it.guest_path.as_str()))
     }
 
+    /// Takes all that the call has changed and seen.
+    pub fn take(&mut self) -> Self {
+        Self { tree: self.tree.take(), access: self.access.clone() }
+    }
+
     pub fn take_seen(&mut self) -> Seen {
         std::mem::take(&mut self.tree.seen)
     }

@@ -1,5 +1,6 @@
 //! From a path as a guest gives it to a real path with no links, inside the mount.
 
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
@@ -18,6 +19,14 @@ const MOST_DEPTH: usize = 128;
 pub struct Folder {
     pub(super) mount: usize,
     pub(super) path: PathBuf,
+}
+
+impl Folder {
+    /// Whether this is `path` or below it, in the mount of `start`.
+    fn lies_in(&self, start: &Folder, path: &Path) -> bool {
+        let rest = self.path.as_os_str().as_bytes().strip_prefix(path.as_os_str().as_bytes());
+        self.mount == start.mount && matches!(rest, Some([] | [b'/', ..]))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -67,6 +76,10 @@ pub fn resolve(
             }
             name => path.push(name),
         }
+        if !remaining.is_empty() && tree.passed.as_ref().is_some_and(|it| it.lies_in(start, &path))
+        {
+            continue;
+        }
         check_length(&path)?;
         let node = tree.node(&path)?;
         let (kind, is_last) = (node.kind(), remaining.is_empty());
@@ -88,7 +101,9 @@ pub fn resolve(
             Kind::Special => return Err(Errno::NOTSUP.into()),
             Kind::Absent if !is_last => return Err(Errno::NOENT.into()),
             Kind::File | Kind::Link if !is_last || folder_only => return Err(Errno::NOTDIR.into()),
-            Kind::Folder if !is_last => {}
+            Kind::Folder if !is_last => {
+                tree.passed = Some(Folder { mount: start.mount, path: path.clone() })
+            }
             _ => return Ok(Resolved { path, node, folder_only }),
         }
     }

@@ -13,6 +13,7 @@ use rustix::io::Errno;
 use super::disk::{Disk, unless_missing};
 use super::file::{Draft, Quota, not_stored};
 use super::layer::{Change, Entry, Layer, below};
+use super::resolve::Folder;
 use super::{Fault, Seen, Stage};
 use crate::store::Blobs;
 
@@ -74,6 +75,8 @@ pub struct Tree {
     /// When the work that this call belongs to began.
     since: SystemTime,
     pub seen: Seen,
+    /// The last folder that a path led through. The way to it need not be judged again.
+    pub passed: Option<Folder>,
 }
 
 impl Tree {
@@ -86,7 +89,13 @@ impl Tree {
             quota: quota.into(),
             since,
             seen: Seen::new(),
+            passed: None,
         }
+    }
+
+    pub fn take(&mut self) -> Self {
+        let unused = Self::new(Stage::default(), self.blobs.clone(), Quota::new(0, 0), self.since);
+        std::mem::replace(self, unused)
     }
 
     pub fn node(&mut self, path: &Path) -> io::Result<Node> {
@@ -162,6 +171,7 @@ impl Tree {
 
     /// Puts `now` at `path`, and returns what was there, in a form that can be put elsewhere.
     pub fn replace(&mut self, path: &Path, now: Node) -> Result<Node, Fault> {
+        self.passed = None;
         if let Some(touched) = self.top.get_mut(path) {
             return Ok(std::mem::replace(&mut touched.now, now));
         }

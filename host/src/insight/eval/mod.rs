@@ -21,7 +21,6 @@ use crate::error::usage;
 use crate::model::ModelChoice;
 use crate::settings::OnAsk;
 use crate::settings::Overrides;
-use crate::store::Digest;
 use crate::text::{excerpt, read_document};
 use crate::workflow::{Report, RunRequest, Runs, Spec};
 
@@ -82,7 +81,7 @@ impl Runs {
         let Some(config) = &case.config else { return Ok(self.clone()) };
         let (text, config) = (read_document(config)?, config.canonicalize()?);
         if self.config.as_ref() != Some(&config)
-            && !self.store.is_trusted(&config, &Digest::of(text.as_bytes()))?
+            && self.store.is_trusted(&config, &text)? != Some(true)
         {
             return Err(usage!(
                 "the case `{}` uses {}. Read that, then pass it with --config",
