@@ -150,7 +150,7 @@ fn a_folder_swapped_for_a_link_is_not_followed() {
 #[test]
 fn a_write_that_does_not_fit_changes_nothing() {
     let world = World::new();
-    world.file("a", "old").file("z", "old");
+    world.settings("context_tokens = 10_000_000").file("a", "old").file("z", "old");
     let work = || {
         write("a", "new").and("files_write", json!({ "path": "z", "content": "x".repeat(8 << 20) }))
     };

@@ -60,7 +60,7 @@ fn a_call_asks_at_the_terminal() {
 fn progress_away_from_a_terminal_is_plain_lines() {
     let output = World::new().goal(&Model::start(smooth), &["--approve-plan"]).expect(0);
     assert_lacks(&output.stderr, "\x1b");
-    output.says("execute#1/work/attempt#1: model chose files_write (100 tokens in, 10 out)\n");
+    output.says("execute#1/work/attempt#1: model chose files_write (100 tokens in, 10 out, ");
 }
 
 #[test]

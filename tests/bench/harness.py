@@ -26,12 +26,17 @@ def median(work, times=5):
 
 
 def seconds(value):
-    unit, name = next(it for it in [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")] if value >= it[0])
+    unit, name = next(
+        it for it in [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")] if value >= it[0]
+    )
     return f"{value / unit:.3g} {name}"
 
 
 def report(what, figure, note=""):
-    print(f"{what:<62}{figure if isinstance(figure, str) else seconds(figure):>10}  {note}", flush=True)
+    print(
+        f"{what:<62}{figure if isinstance(figure, str) else seconds(figure):>10}  {note}",
+        flush=True,
+    )
 
 
 def resident_mib(pid, field="VmRSS"):
@@ -62,10 +67,14 @@ class World:
         (self.home / "tackroom.toml").write_text(text)
 
     def spawn(self, *command, **options):
-        return subprocess.Popen([str(it) for it in command], cwd=self.workspace, env=self.environment, **options)
+        return subprocess.Popen(
+            [str(it) for it in command], cwd=self.workspace, env=self.environment, **options
+        )
 
     def program(self, *command, expect=0):
-        process = self.spawn(*command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        process = self.spawn(
+            *command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        )
         output, errors = process.communicate()
         assert process.returncode == expect, (command, output[-2000:], errors[-2000:])
         return output
@@ -88,13 +97,24 @@ class Model:
     """
 
     def __init__(self, script, delay=0):
-        self.script, self.delay, self.gaps, self.replied, self.count, self.open = script, delay, [], None, 0, 0
+        self.script, self.delay, self.gaps, self.replied, self.count, self.open = (
+            script,
+            delay,
+            [],
+            None,
+            0,
+            0,
+        )
         listener = socket.create_server(("127.0.0.1", 0), backlog=2048)
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
         self.flags = ["--model", "compatible/scripted", "--base-url", self.url]
 
         async def serve():
-            await (await asyncio.start_server(self.converse, sock=listener, limit=1 << 26, backlog=2048)).serve_forever()
+            await (
+                await asyncio.start_server(
+                    self.converse, sock=listener, limit=1 << 26, backlog=2048
+                )
+            ).serve_forever()
 
         threading.Thread(target=asyncio.run, args=[serve()], daemon=True).start()
 
@@ -109,7 +129,10 @@ class Model:
                 self.count, self.open = self.count + 1, self.open + 1
                 kind, reply = self.answer(body)
                 await asyncio.sleep(self.delay)
-                writer.write(b"HTTP/1.1 200 OK\r\ncontent-type: %s\r\ncontent-length: %d\r\n\r\n%s" % (kind, len(reply), reply))
+                writer.write(
+                    b"HTTP/1.1 200 OK\r\ncontent-type: %s\r\ncontent-length: %d\r\n\r\n%s"
+                    % (kind, len(reply), reply)
+                )
                 self.replied, self.open = time.perf_counter(), self.open - 1
         except (asyncio.IncompleteReadError, ConnectionError):
             writer.close()
@@ -120,12 +143,26 @@ class Model:
             return b"application/json", reply
         function = reply and {"name": reply[0], "arguments": json.dumps(reply[1])}
         call = {"index": 0, "id": f"call_{self.count}", "type": "function", "function": function}
-        message = {"role": "assistant", "content": "", "tool_calls": [call]} if reply else {"role": "assistant", "content": "done"}
+        message = (
+            {"role": "assistant", "content": "", "tool_calls": [call]}
+            if reply
+            else {"role": "assistant", "content": "done"}
+        )
         streams = b'"stream":true' in body
-        choice = {"index": 0, "delta" if streams else "message": message, "finish_reason": "tool_calls" if reply else "stop"}
+        choice = {
+            "index": 0,
+            "delta" if streams else "message": message,
+            "finish_reason": "tool_calls" if reply else "stop",
+        }
         usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
-        text = json.dumps({"id": "r", "model": "scripted", "choices": [choice], "usage": usage}).encode()
-        return (b"text/event-stream", b"data: %s\n\ndata: [DONE]\n\n" % text) if streams else (b"application/json", text)
+        text = json.dumps(
+            {"id": "r", "model": "scripted", "choices": [choice], "usage": usage}
+        ).encode()
+        return (
+            (b"text/event-stream", b"data: %s\n\ndata: [DONE]\n\n" % text)
+            if streams
+            else (b"application/json", text)
+        )
 
 
 def smooth(body, tasks=1):

@@ -13,5 +13,11 @@ def echo_echo(input: str) -> str:
 
 
 with SqliteSaver.from_conn_string(sys.argv[2]) as saver:
-    agent = create_agent(ChatOpenAI(model="scripted", base_url=sys.argv[1], api_key="none"), [echo_echo], checkpointer=saver)
-    agent.invoke({"messages": ["echo"]}, {"configurable": {"thread_id": "1"}, "recursion_limit": 1000})
+    agent = create_agent(
+        ChatOpenAI(model="scripted", base_url=sys.argv[1], api_key="none"),
+        [echo_echo],
+        checkpointer=saver,
+    )
+    agent.invoke(
+        {"messages": ["echo"]}, {"configurable": {"thread_id": "1"}, "recursion_limit": 1000}
+    )

@@ -169,6 +169,7 @@ fn a_full_disk_stops_a_run_clearly_and_loses_nothing_that_was_recorded() {
     let script = format!(
         r#"cache=$(readlink $TACKROOM_HOME/cache)
         mount -t tmpfs -o size=64m disk $TACKROOM_HOME; ln -s $cache $TACKROOM_HOME/cache
+        echo 'context_tokens = 10_000_000' >$TACKROOM_HOME/tackroom.toml
         $TACKROOM run goal --model compatible/x --base-url {} || true
         mount -o remount,size=$(( $(du -sk $TACKROOM_HOME | cut -f1) + 3000 ))k $TACKROOM_HOME
         if $TACKROOM approve last; then exit 9; fi

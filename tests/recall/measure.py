@@ -54,7 +54,10 @@ def main(tackroom, folder):
         return json.loads(subprocess.check_output(command, cwd=folder, env=environment))
 
     def recall(queries):
-        found = (" ".join(" ".join(hit["text"] for hit in memory("search", it)).split()) for it in queries)
+        found = (
+            " ".join(" ".join(hit["text"] for hit in memory("search", it)).split())
+            for it in queries
+        )
         return sum(phrase in text for phrase, text in zip(questions.values(), found, strict=True))
 
     (folder / "docs").mkdir()

@@ -170,7 +170,7 @@ fn a_revoked_grant_reaches_a_run_under_way_and_no_tool_can_widen_one() {
         "[host] Refused: reading a.txt. To allow it: tackroom skill grant probe --read",
     );
     assert_has(&last.results[1], "command not found");
-    let tools = "ask_user files_edit files_list files_read files_search files_write probe_act shell_run submit web_fetch";
+    let tools = "ask_user files_edit files_list files_read files_search files_write memory_recall memory_remember probe_act result_read shell_run submit web_fetch";
     assert_eq!(last.tools.join(" "), tools);
 }
 

@@ -14,7 +14,9 @@ async def main(url, token):
         names = {tool.name for tool in (await client.list_tools()).tools}
         assert {"workflow_quick", "run_status", "mirror_echo"} <= names, names
         run = (await client.call_tool("workflow_quick", {"goal": "go"})).structured_content
-        print((await client.call_tool("run_status", {"id": run["id"]})).structured_content["output"])
+        print(
+            (await client.call_tool("run_status", {"id": run["id"]})).structured_content["output"]
+        )
         print((await client.call_tool("mirror_echo", {"input": "echoed"})).content[0].text)
 
 

@@ -1,9 +1,11 @@
 //! Announces each run that waits or ends, whichever process advanced it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures::future::OptionFuture;
 use serde_json::json;
 use tackroom::{Event, Record};
 use tokio::task::JoinHandle;
@@ -45,8 +47,8 @@ pub fn start(service: &Arc<Service>) -> Result<Announcing> {
     let (service, request, stopping) = (service.clone(), Arc::new(request), stop.clone());
     let (mut after, _) = service.host.runs().stops_after(i64::MAX)?;
     let task = tokio::spawn(async move {
-        // Apart from each other, so that one which is tried again delays no other.
-        let announcements = TaskTracker::new();
+        // One that is tried again delays only the later ones about the same run.
+        let (announcements, mut latest) = (TaskTracker::new(), HashMap::<_, JoinHandle<()>>::new());
         while !announcements.is_closed() {
             if stopping.run_until_cancelled(tokio::time::sleep(INTERVAL)).await.is_none() {
                 announcements.close();
@@ -55,14 +57,18 @@ pub fn start(service: &Arc<Service>) -> Result<Announcing> {
             (after, stops) = service.host.runs().stops_after(after).unwrap_or((after, Vec::new()));
             for (run, record) in stops {
                 let (service, request) = (service.clone(), request.clone());
-                announcements.spawn(async move {
+                let (earlier, key) = (OptionFuture::from(latest.remove(&run)), run.clone());
+                let announcement = announcements.spawn(async move {
+                    earlier.await;
                     if let Err(error) = announce(&service, &request, &run, record).await {
                         (service.warn)(&format!(
                             "the webhook was not told of run {run}: {error:#}"
                         ));
                     }
                 });
+                latest.insert(key, announcement);
             }
+            latest.retain(|_, it| !it.is_finished());
         }
         announcements.wait().await;
     });
