@@ -50,7 +50,7 @@ fn blocks<'a>(text: &'a str, language: &'a str) -> impl Iterator<Item = &'a str>
 #[test]
 fn every_command_in_the_docs_runs() {
     let model = model(|request| (request.phase() == "agent").then(|| crate::workflows::say("ok")));
-for (page, text) in pages().iter().filter(|(_, text)| blocks(text, "sh").next().is_some()) {
+    for (page, text) in pages().iter().filter(|(_, text)| blocks(text, "sh").next().is_some()) {
         let mut world = World::with_tools();
         let variables = [
             ("TACKROOM_MODEL", "compatible/m".into()),

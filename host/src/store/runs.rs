@@ -42,6 +42,9 @@ pub struct RunFilter {
 
 const SELECT: &str =
     "SELECT id, created, status, goal, workspace, principal, workflow, tokens, usd FROM runs";
+const INSERT: &str =
+    "INSERT INTO runs (id, created, status, goal, lease, workspace, principal, workflow)
+     VALUES (?, ?, 'running', ?, 1, ?, ?, ?)";
 
 /// The right to write to one run. The system frees its lock when the holder dies.
 pub struct Lease {
@@ -65,10 +68,11 @@ impl Store {
         let run = id.unwrap_or_else(|| format!("{:012x}", fastrand::u64(..1 << 48)));
         let (lock, [goal, workspace, principal, workflow]) = (self.lock_run(&run)?, about);
         self.write(Durability::Buffered, |db| {
-db.prepare_cached("INSERT INTO runs (id, created, status, goal, lease, workspace, principal, workflow) VALUES (?, ?, 'running', ?, 1, ?, ?, ?)")?
-.execute(params![run, Timestamp::now().as_millisecond(), goal, workspace, principal, workflow])?;
-Ok(db.prepare_cached("INSERT INTO specs VALUES (?, ?)")?.execute([&run, spec])?)
-})?;
+            let now = Timestamp::now().as_millisecond();
+            db.prepare_cached(INSERT)?
+                .execute(params![run, now, goal, workspace, principal, workflow])?;
+            Ok(db.prepare_cached("INSERT INTO specs VALUES (?, ?)")?.execute([&run, spec])?)
+        })?;
         Ok(Lease { run, number: 1, _lock: lock })
     }
 

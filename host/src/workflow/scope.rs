@@ -147,10 +147,14 @@ impl Scope {
             if self.depth == 0 && spec.forked.is_none() { stage.all() } else { stage.since_fork() }
         };
         Ok(Some(match name {
-            "sent" | "notes" | "answers" | "board" | "messages" | "tools" | "signatures" if run.journal.is_replay() => return Err(super::replay::Shifting.into()),
-"goal" => spec.goal.as_str().into(),
+            "sent" | "notes" | "answers" | "board" | "messages" | "tools" | "signatures"
+                if run.journal.is_replay() =>
+            {
+                return Err(super::replay::Shifting.into());
+            }
+            "goal" => spec.goal.as_str().into(),
             "experience" => spec.experience.clone(),
-"previous" => spec.previous.clone(),
+            "previous" => spec.previous.clone(),
             "options" => json!({
                 "approve_plan": spec.approve_plan,
                 "validator": spec.settings.validator,
@@ -163,14 +167,21 @@ impl Scope {
             "notes" => json!(*run.notes.lock()),
             "answers" => run.answers.clone().into(),
             "board" => blackboard::latest(&run.books.log.entries()),
-"messages" => messages::all(&run.books.log.entries()).map(|it| json!(it)).collect(),
-"agents" => self.file.agents.iter().map(|(name, it)| (name, it.description.clone())).collect(),
-"workflows" => self.file.imported.iter().map(|(name, it)| (name, it.description.clone())).collect(),
-"tools" => self.for_each_tool(|name, _| name.into()),
-"signatures" => self.for_each_tool(|name, tool| {
-json!({ "name": name, "description": tool.description(), "parameters": tool.parameters().json })
-}),
-"changed" => {
+            "messages" => messages::all(&run.books.log.entries()).map(|it| json!(it)).collect(),
+            "agents" => {
+                let agents = self.file.agents.iter();
+                agents.map(|(name, it)| (name, it.description.clone())).collect()
+            }
+            "workflows" => {
+                let imported = self.file.imported.iter();
+                imported.map(|(name, it)| (name, it.description.clone())).collect()
+            }
+            "tools" => self.for_each_tool(|name, _| name.into()),
+            "signatures" => self.for_each_tool(|name, tool| {
+                let (description, parameters) = (tool.description(), &tool.parameters().json);
+                json!({ "name": name, "description": description, "parameters": parameters })
+            }),
+            "changed" => {
                 let changes = changes();
                 changes
                     .relative_to(&spec.workspace)

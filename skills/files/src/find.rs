@@ -54,7 +54,9 @@ pub fn search(
         if entry.file_type().is_some_and(|kind| kind.is_file()) {
             let name = shown(entry.path());
             let hits = Hits { name: &name, page: &mut page };
-            if let Err(error) = searcher.search_path(&matcher, entry.path(), hits) {
+            // Unbuffered, the look for a byte order mark would be a call to the host of its own.
+            let file = fs::File::open(entry.path()).map(io::BufReader::new);
+            if let Err(error) = file.and_then(|it| searcher.search_reader(&matcher, it, hits)) {
                 page.offer(|| format!("[{name} was not searched: {error}]"));
             }
         }
