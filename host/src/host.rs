@@ -47,11 +47,12 @@ impl Host {
             options.home.or_else(platform).context("there is no home folder. Set TACKROOM_HOME")?;
         let home = std::path::absolute(home)?;
         let compiler = options.compiler.map_or_else(std::env::current_exe, Ok)?;
-        // Each takes a millisecond or two, which shows in every command.
+        // Setting up the pool takes as long as opening the store. With no pool, a thread is a loss.
         let (store, sandbox) = std::thread::scope(|scope| {
-            let store = scope.spawn(|| Store::open(&home));
+            let open = || Store::open(&home);
+            let opening = (options.lifetime == Lifetime::Long).then(|| scope.spawn(open));
             let sandbox = Sandbox::new(&home, compiler.clone(), options.lifetime);
-            (store.join().expect("it does not panic"), sandbox)
+            (opening.map_or_else(open, |it| it.join().expect("it does not panic")), sandbox)
         });
         let (store, sandbox) = (Arc::new(store?), sandbox?);
         let observer = options.observer.unwrap_or_else(|| Arc::new(|_| {}));

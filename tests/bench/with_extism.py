@@ -3,7 +3,7 @@
 import statistics
 import time
 
-import extism
+from extism.extism import CompiledPlugin, Plugin
 
 # It hands its input back without copying it, which no real plugin beats.
 ECHO = b"""(module
@@ -13,10 +13,10 @@ ECHO = b"""(module
   (memory 17)
   (func (export "echo") (result i32) (call $output (call $offset) (call $length)) (i32.const 0)))"""
 
-compiled, times = extism.CompiledPlugin(ECHO, functions=[]), []
+compiled, times = CompiledPlugin(ECHO, functions=[]), []
 for _ in range(2000):
     started = time.perf_counter()
-    plugin = extism.Plugin(compiled)
+    plugin = Plugin(compiled)
     assert plugin.call("echo", "hello") == b"hello"
     del plugin
     times.append(time.perf_counter() - started)

@@ -44,6 +44,7 @@ impl Ticker {
 
 fn tick(state: &State, engines: &[EngineWeak]) {
     let mut idle = 0;
+    thread::park();
     while !state.stopped.load(SeqCst) {
         thread::sleep(TICK);
         engines.iter().filter_map(EngineWeak::upgrade).for_each(|it| it.increment_epoch());
