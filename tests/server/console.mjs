@@ -30,8 +30,8 @@ async function submit(opener, text, action) {
   await dialog.waitFor({ state: "detached" });
 }
 
-async function staysText() {
-  await see(shown);
+async function staysText(text = shown) {
+  await see(text);
   assert.equal(await page.locator("main img, main script, main b, main i:not(.legend i), aside i").count(), 0);
   assert.notEqual(await page.title(), "owned");
   await page.setViewportSize({ width: 375, height: 700 });
@@ -84,8 +84,11 @@ await staysText();
 await go("Costs");
 await see("By agent");
 await go("Memory");
-await page.getByLabel("Search memory").fill("onerror");
 await staysText();
+await page.getByLabel("Search memory").fill("onerror");
+await page.locator(".entries .badge", { hasText: "case" }).waitFor({ state: "detached" });
+// A fact is kept without its invisible characters.
+await staysText(markup.replace("\u202e", ""));
 
 await go("Skills");
 await see("unsigned");
