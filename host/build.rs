@@ -29,7 +29,9 @@ fn main() -> Result<()> {
 
     let mut table = String::from("[");
     for name in BUILT_IN {
-        let file = built.join(format!("{name}.wasm"));
+        // A copy, since another profile's build may replace the original after it has been hashed.
+        let file = out.join(format!("{name}.wasm"));
+        fs::copy(built.join(format!("{name}.wasm")), &file)?;
         let digest: [u8; 32] = Sha256::digest(fs::read(&file)?).into();
         writeln!(table, "({name:?}, {digest:?}, include_bytes!({file:?})),")?;
     }
