@@ -189,16 +189,19 @@ fn schemathesis_finds_no_server_error_and_no_undocumented_reply() {
 }
 
 #[test]
-fn running_and_queued_runs_can_be_cancelled_by_many_at_once() {
+fn the_queue_is_bounded_and_runs_can_be_cancelled_by_many_at_once() {
     let world = World::new();
     let model = Model::start(|_| (std::thread::sleep(Duration::from_secs(60)), say("ok")).1);
     let served = Served::start(world.settings("serve.at_once = 1"), &model);
     let member = served.guest(&world, "one", "member");
-    let runs = [(); 2].map(|()| member.start(json!({ "goal": "go", "workflow": "quick" })));
+    let new = json!({ "goal": "go", "workflow": "quick" });
+    let runs = [(); 11].map(|()| member.start(new.clone()));
+    member.expect(429, "POST", "runs", new.clone());
     eventually(|| model.requests().pop());
     for run in runs.iter().rev() {
         let cancel = || member.expect(200, "POST", &format!("{run}/cancel"), json!({}));
         std::thread::scope(|scope| (0..8).for_each(|_| _ = scope.spawn(cancel)));
         assert_eq!(member.get(run)["status"], "failed");
     }
+    member.start(new);
 }

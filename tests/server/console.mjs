@@ -102,6 +102,16 @@ await press("Remove", mirror);
 await press("Remove", dialog);
 await mirror.waitFor({ state: "detached" });
 
+// One more than a page of the inbox holds.
+for (let number = 0; number < 26; number++) {
+  await page.request.post(`${url}api/runs`, { headers: { authorization: `Bearer ${token}` }, data: { goal: `goal ${number}.` } });
+}
+await go("Inbox");
+await press("Older");
+await see("goal 0.");
+await press("Newer");
+await see("goal 25.");
+
 const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
 const light = await background();
 await press("Theme");

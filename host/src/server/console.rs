@@ -12,7 +12,7 @@ macro_rules! files {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("console/", $name)))),*] };
 }
 
-const FILES: [(&str, &str); 15] = files![
+const FILES: [(&str, &str); 16] = files![
     "index.html",
     "style.css",
     "icon.svg",
@@ -20,6 +20,7 @@ const FILES: [(&str, &str); 15] = files![
     "api.js",
     "dom.js",
     "graph.js",
+    "pager.js",
     "decision.js",
     "timeline.js",
     "inbox.js",

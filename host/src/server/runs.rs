@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::{Path, Query};
-use axum::http::{HeaderMap, Method};
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,8 @@ use tackroom::{
 use super::error::{Refusal, Reply, allow, require};
 use super::openapi::{Api, Done};
 use super::{Service, State, choose, events};
+
+const QUEUED_FOR_EACH: usize = 10;
 
 pub type Who = Extension<Caller>;
 /// The run goes on after the reply.
@@ -96,6 +98,11 @@ pub struct NewRun {
 impl Service {
     pub(super) async fn begin(&self, caller: &Caller, new: NewRun) -> Reply<Underway> {
         require(caller, Ability::Start)?;
+        // Each run in the queue holds its lease's file, and its tools.
+        if self.runs.len() >= self.settings.serve.at_once.get() as usize * (1 + QUEUED_FOR_EACH) {
+            let why = "too many runs are queued (serve.at_once). Try again later";
+            return Err(Refusal(StatusCode::TOO_MANY_REQUESTS, why.into()));
+        }
         let workspace = self.workspace(new.workspace.as_deref())?;
         let request = RunRequest {
             workspace: Some(workspace.clone()),

@@ -2,6 +2,7 @@
 
 import { get, keepFresh, send } from "./api.js";
 import { ago, badge, button, count, dialog, empty, field, fill, h, heading, money, table } from "./dom.js";
+import { pager } from "./pager.js";
 
 /** @typedef {import("./api.js").Json} Json */
 
@@ -37,25 +38,23 @@ function startRun(me) {
 
 /** @param {import("./api.js").Visit} visit */
 export async function runsPage({ me, signal }) {
-  /** @type {string[]} */
-  const pages = [];
   let [shown, asked] = ["", 0];
-  const [list, paging] = [h("section", "card flush"), h("div", "row end")];
+  const [list, pages] = [h("section", "card flush"), pager(() => refresh())];
   const refresh = async () => {
     const mine = ++asked;
-    const page = await get("runs", { search: search.value, status: status.value, before: pages.at(-1) });
+    const page = await get("runs", { search: search.value, status: status.value, before: pages.before() });
     const now = JSON.stringify([page, search.value, status.value]);
     if (mine !== asked || shown === now) return;
     shown = now;
     const none = search.value || status.value ? empty("No run matches", "Try fewer words, or another status.") : empty("No runs yet", "Start one here, or with ", h("code", "", "tackroom run GOAL"), ".");
     fill(list, page.runs.length ? runTable(page.runs) : none);
-    fill(paging, pages.length > 0 && button("Newer", "", () => (pages.pop(), refresh())), page.next && button("Older", "", () => (pages.push(page.next), refresh())));
+    pages.show(page.next);
   };
-  const input = () => ((pages.length = 0), refresh());
+  const input = () => (pages.reset(), refresh());
   const search = h("input", { type: "search", placeholder: "Search goals", "aria-label": "Search goals", input });
   const statuses = ["running", "waiting", "done", "failed"].map((it) => h("option", {}, it));
   const status = h("select", { "aria-label": "Status", input }, h("option", { value: "" }, "Any status"), statuses);
   await keepFresh(signal, refresh);
   const start = me.may.includes("start") && button("Start a run", "primary", () => startRun(me));
-  return [heading("Runs", me.may.includes("see-all") ? "Everyone's, newest first" : "Yours, newest first", start), h("div", "row filters", search, status), list, paging];
+  return [heading("Runs", me.may.includes("see-all") ? "Everyone's, newest first" : "Yours, newest first", start), h("div", "row filters", search, status), list, pages.buttons];
 }
