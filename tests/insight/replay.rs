@@ -9,10 +9,15 @@ use crate::support::{World, call, guest};
 
 #[test]
 fn a_replay_needs_no_model_or_key_and_an_altered_journal_is_caught() {
-    for change in [
-        "UPDATE events SET body = replace(body, 'Wrote 5', 'Wrote 6')",
-        "DELETE FROM events WHERE kind = 'called' AND body LIKE '%files_write%'",
-        "DELETE FROM events WHERE seq >= (SELECT max(seq) FROM events WHERE kind = 'replied')",
+    let attempt = "At `execute#1/work/attempt#1`";
+    for (change, place) in [
+        ("UPDATE events SET body = replace(body, 'Wrote 5', 'Wrote 6')", attempt),
+        ("DELETE FROM events WHERE kind = 'called' AND body LIKE '%files_write%'", attempt),
+        (
+            "DELETE FROM events WHERE seq >= (SELECT max(seq) FROM events WHERE kind = 'replied')",
+            "At `verify#1`",
+        ),
+        ("DELETE FROM events WHERE seq = (SELECT max(seq) FROM events)", "At the end"),
     ] {
         let mut world = World::new();
         world.environment.push(("ANTHROPIC_API_KEY".into(), "made-up".into()));
@@ -30,11 +35,7 @@ fn a_replay_needs_no_model_or_key_and_an_altered_journal_is_caught() {
             .unwrap()
             .execute(change, [])
             .unwrap();
-        world.run(&["replay", "last"]).expect(1).says(if change.contains("seq >=") {
-            "At `verify#1`"
-        } else {
-            "At `execute#1/work/attempt#1`"
-        });
+        world.run(&["replay", "last"]).expect(1).says(place);
     }
 }
 

@@ -93,11 +93,16 @@ impl Runs {
                     pass(&equipment, &journal, &journal.read()?).await,
                     last_stop(&self.store, &id)?,
                 );
-                let ended = self.store.find_run(&id)?.status.parse::<Status>()? == Status::Done
+                let status: Status = self.store.find_run(&id)?.status.parse()?;
+                let ended = status == Status::Done
                     || (recorded.status == Status::Failed && !recorded.resumable);
+                let is_cut_short = status != Status::Running && status != recorded.status;
                 match again {
-                    Err(Divergence { is_unrecorded: true, .. }) if !ended => None,
+                    Err(Divergence { is_unrecorded: true, .. }) if !ended && !is_cut_short => None,
                     Err(divergence) => Some(divergence.to_string()),
+                    Ok(_) if is_cut_short => {
+                        Some(format!("At the end: the run is {status}, and no event says so"))
+                    }
                     Ok(again)
                         if ended
                             && (&again.outcome, &again.changes)
