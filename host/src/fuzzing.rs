@@ -19,7 +19,7 @@ pub fn manifest(input: &[u8]) {
     let mut parts = input.splitn(3, |&byte| byte == 0);
     let (manifest, wit) = (parts.next(), parts.next().into_iter().collect());
     let files = parts.map(|guide| (GUIDE_FILE, guide)).collect();
-    let component = Contents { manifest, wit, files, has_code: false }.attach_to(None);
+    let component = Contents { manifest, wit, files, ..Contents::default() }.attach_to(None);
     let Ok(Description { manifest: Some(manifest), .. }) = Description::of(&component) else {
         return;
     };

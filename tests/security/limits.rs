@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::skills::{add_wat, component};
-use crate::support::World;
+use crate::support::{World, assert_has};
 
 #[test]
 fn spinning_and_sleeping_end_at_the_time_limit() {
@@ -113,6 +113,48 @@ fn malformed_values_fail_the_call_and_not_the_host() {
         (func (export "run") (result $g) (canon lift (core func $i "run"))))"#;
     add_wat(&world, "flags", stray_flags).expect(0);
     assert_eq!(world.call("flags_run", json!({})).expect(0).json()["output"], json!(["a", "b"]));
+}
+
+#[test]
+fn an_instance_made_ahead_is_fresh_and_under_the_policy_of_its_call() {
+    // It is as large as an interpreter, counts its calls, and tries the network in `run` or as it starts.
+    let large = |start: &str, run: &str| {
+        format!(
+            r#"(component $c
+            (import "wasi:sockets/network@0.2.0" (instance $types (export "network" (type (sub resource)))))
+            (alias export $types "network" (type $network))
+            (import "wasi:sockets/instance-network@0.2.0" (instance $sockets
+                (alias outer $c $network (type $outer)) (export "network" (type $own (eq $outer)))
+                (export "instance-network" (func (result (own $own))))))
+            (core func $connect (canon lower (func $sockets "instance-network")))
+            (core module $m (import "" "connect" (func $connect (result i32))) (memory 100)
+                (func $try (drop (call $connect))) {start}
+                (func (export "run") (result i32) {run}
+                    (i32.store (i32.const 0) (i32.add (i32.load (i32.const 0)) (i32.const 1)))
+                    (i32.load (i32.const 0))))
+            (core instance $i (instantiate $m (with "" (instance (export "connect" (func $connect))))))
+            (func (export "run") (result u32) (canon lift (core func $i "run"))))"#
+        )
+    };
+    let world = World::new();
+    add_wat(&world, "late", &large("", "(call $try)")).expect(0);
+    add_wat(&world, "early", &large("(start $try)", "")).expect(0);
+    let (host, runtime) = (world.host(), tackroom::runtime().build().unwrap());
+    let [roomy, tight] = [256, 5].map(|memory_mib| {
+        let mut settings = tackroom::Settings::default();
+        settings.limits.memory_mib = memory_mib;
+        host.session(&world.workspace, settings, tackroom::Offer::Everything).unwrap()
+    });
+    for tool in ["late_run", "early_run"].repeat(3) {
+        let [first, second, third] = [&roomy, &roomy, &tight].map(|session| {
+            runtime.block_on(session.call(tool, json!({}))).unwrap().outcome().unwrap().clone()
+        });
+        for outcome in [first, second] {
+            assert_eq!(outcome.value, 1);
+            assert_has(&outcome.notes.concat(), "raw socket");
+        }
+        assert_has(&third.text(), "more than 5 MiB");
+    }
 }
 
 #[test]

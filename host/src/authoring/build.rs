@@ -100,7 +100,7 @@ pub(super) fn assemble(
             .then_some(manifest.as_bytes()),
         wit: wit.iter().map(String::as_bytes).collect(),
         files: files.iter().map(|(path, bytes)| (path.as_str(), &bytes[..])).collect(),
-        has_code: true,
+        ..Contents::default()
     };
     let component = contents.attach_to(Some(code));
     Description::of(&component).map_err(|why| usage!("the skill could not be installed: {why}"))?;

@@ -5,6 +5,7 @@ use rustix::process::{Resource, getrlimit};
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
 pub const TOOL_SLOTS: u32 = 64;
+pub const SPARE_SLOTS: u32 = 4;
 pub const PHASE_SLOTS: u32 = 1024;
 
 // What one component may hold. The pool has this much for every slot, so it cannot run dry.
@@ -53,7 +54,7 @@ pub fn build(lifetime: Lifetime) -> Result<Engine> {
 }
 
 fn pool() -> PoolingAllocationConfig {
-    let slots = TOOL_SLOTS;
+    let slots = TOOL_SLOTS + SPARE_SLOTS;
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(slots)
         .total_stacks(slots)

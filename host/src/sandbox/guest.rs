@@ -75,13 +75,13 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn store(
-        (sandbox, program): (&Sandbox, &super::Program),
+    pub fn new(
+        sandbox: &Sandbox,
         mut wasi: WasiCtxBuilder,
         policy: &Arc<Policy>,
         permits: Vec<HostRule>,
         (stage, since): (Stage, SystemTime),
-    ) -> Store<Self> {
+    ) -> Self {
         let limits = &policy.limits;
         let log = Log::new((limits.log_kib as usize) << 10);
         wasi.stdout(log.clone()).stderr(log.clone()).max_random_size(RANDOM_BYTES);
@@ -94,7 +94,7 @@ impl Guest {
         let quota = limits.quota();
         let refusals = Refusals::default();
 
-        let guest = Self {
+        Self {
             wasi: wasi.build(),
             broker: Broker::new(policy.clone(), permits, sandbox.clients.clone(), refusals.clone()),
             memory: MemoryMeter { limit_mib: limits.memory_mib, used: 0 },
@@ -105,14 +105,27 @@ impl Guest {
             log,
             table,
             refusals,
-        };
-        let mut store = Store::new(program.0.engine(), guest);
+        }
+    }
+
+    pub fn into_store(self, engine: &Engine) -> Store<Self> {
+        let mut store = Store::new(engine, self);
         store.limiter(|guest| &mut guest.memory);
-        // Lifted values take more room than their JSON. The exact limit is checked afterwards.
-        store
-            .set_hostcall_fuel(limits.result_bytes().saturating_mul(4).max(mib(limits.memory_mib)));
-        store.set_epoch_deadline(1);
         store.epoch_deadline_async_yield_and_update(1);
+        arm(&mut store);
+        store
+    }
+
+    /// Whether the instance that was made for `other` is within this one's limits.
+    pub fn has_room_for(&self, other: &Self) -> bool {
+        other.memory.used <= mib(self.memory.limit_mib)
+    }
+
+    /// Takes the place of the guest in `store`, none of whose code may have run.
+    pub fn take_over(mut self, mut store: Store<Self>) -> Store<Self> {
+        self.memory.used = store.data().memory.used;
+        *store.data_mut() = self;
+        arm(&mut store);
         store
     }
 
@@ -137,8 +150,8 @@ impl Guest {
         }
     }
 
-    /// Wiping an interpreter's memory takes longer than handing that to another thread.
-    pub fn is_slow_to_wipe(&self) -> bool {
+    /// Making or wiping one this large takes longer than handing that to another thread.
+    pub fn is_large(&self) -> bool {
         self.memory.used > mib(4)
     }
 
@@ -161,6 +174,13 @@ impl Guest {
         self.refusals.note(Refusal::Socket);
         self.sockets()
     }
+}
+
+fn arm(store: &mut Store<Guest>) {
+    let limits = &store.data().policy.limits;
+    // Lifted values take more room than their JSON. The exact limit is checked afterwards.
+    store.set_hostcall_fuel(limits.result_bytes().saturating_mul(4).max(mib(limits.memory_mib)));
+    store.set_epoch_deadline(1);
 }
 
 impl WasiView for Guest {

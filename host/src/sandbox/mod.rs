@@ -10,6 +10,7 @@ mod limits;
 mod log;
 mod network;
 mod phase;
+mod spare;
 mod ticker;
 
 use std::path::{Path, PathBuf};
@@ -36,6 +37,7 @@ use crate::store::{Blobs, Digest, is_full_disk};
 use crate::workspace::{Fault, Stage, View};
 use cache::Cache;
 use guest::Guest;
+use spare::Spare;
 use ticker::Ticker;
 
 pub struct Sandbox {
@@ -49,6 +51,7 @@ pub struct Sandbox {
     /// Separate queues, so that phases can never hold the slots that their tools need.
     tool_slots: Arc<Semaphore>,
     phase_slots: Semaphore,
+    spare_slots: Arc<Semaphore>,
 }
 
 struct Runtime {
@@ -62,8 +65,19 @@ impl Runtime {
     }
 }
 
+/// A stored component, and what reading it found.
+pub struct Source {
+    pub digest: Digest,
+    pub is_phase: bool,
+    pub has_start_function: bool,
+}
+
 /// A component in native code, with its imports resolved.
-pub struct Program(InstancePre<Guest>);
+pub struct Program {
+    code: InstancePre<Guest>,
+    has_start_function: bool,
+    spare: Spare,
+}
 
 pub struct Export(ComponentExportIndex);
 
@@ -103,6 +117,7 @@ impl Sandbox {
             let tools = tools.clone();
             std::thread::spawn(move || _ = tools.linker());
         }
+        let spares = if lifetime == Lifetime::Long { engine::SPARE_SLOTS } else { 0 };
         Ok(Self {
             cache: Cache::new(home.join("cache"), compiler, &tools.engine),
             blobs: Blobs::new(home),
@@ -110,23 +125,25 @@ impl Sandbox {
             clients: Arc::default(),
             tool_slots: Semaphore::new(engine::TOOL_SLOTS as usize).into(),
             phase_slots: Semaphore::new(engine::PHASE_SLOTS as usize),
+            spare_slots: Semaphore::new(spares as usize).into(),
             tools,
             phases,
         })
     }
 
-    /// Loads the component with this digest. `on_compile` is called if that will take a while.
+    /// `on_compile` is called if this will take a while.
     pub async fn load(
         &self,
-        (digest, is_phase): (&Digest, bool),
+        Source { digest, is_phase, has_start_function }: Source,
         limits: &Limits,
         on_compile: impl FnOnce(),
     ) -> Result<Program> {
-        let source = self.blobs.path(digest);
+        let file = self.blobs.path(&digest);
         let runtime = if is_phase { &self.phases } else { &*self.tools };
         let component =
-            self.cache.component(&runtime.engine, digest, &source, limits, on_compile).await?;
-        Ok(Program(runtime.linker().instantiate_pre(&component)?))
+            self.cache.component(&runtime.engine, &digest, &file, limits, on_compile).await?;
+        let code = runtime.linker().instantiate_pre(&component)?;
+        Ok(Program { code, has_start_function, spare: Spare::default() })
     }
 
     /// The hash of the component that a file in the cache is from, if this build can use that file.
@@ -139,9 +156,22 @@ impl Sandbox {
         let slot = self.tool_slots.clone().acquire_owned().await;
         let _ticking = self.ticker.keep_ticking();
         let (wasi, files) = (WasiCtxBuilder::new(), (call.stage, call.since));
-        let mut store = Guest::store((self, call.program), wasi, call.policy, call.permits, files);
+        let (program, guest) =
+            (call.program, Guest::new(self, wasi, call.policy, call.permits, files));
+        let (mut store, made) = match program.spare.take().await {
+            Some((store, made)) if guest.has_room_for(store.data()) => {
+                (guest.take_over(store), Some(made))
+            }
+            _ => (guest.into_store(program.code.engine()), None),
+        };
         let running = async {
-            let instance = call.program.0.instantiate_async(&mut store).await?;
+            let instance = match made {
+                Some(instance) => instance,
+                None => program.code.instantiate_async(&mut store).await?,
+            };
+            if store.data().is_large() && !program.has_start_function {
+                program.spare.prepare(&program.code, &self.spare_slots, || self.placeholder());
+            }
             let function =
                 instance.get_func(&mut store, call.export.0).expect("it was found before");
             let mut result = [Val::Bool(false)];
@@ -161,16 +191,22 @@ impl Sandbox {
             Err(_) => Err(format!("ran past its time limit of {seconds} (limits.call_seconds)")),
         };
         let run = store.data_mut().finish(result, disk_is_full);
-        if store.data().is_slow_to_wipe() {
+        if store.data().is_large() {
             tokio::task::spawn_blocking(move || drop((store, slot)));
         }
         run
+    }
+
+    /// A guest that may do nothing.
+    fn placeholder(&self) -> Guest {
+        let files = (Stage::default(), SystemTime::UNIX_EPOCH);
+        Guest::new(self, WasiCtxBuilder::new(), &Arc::default(), Vec::new(), files)
     }
 }
 
 impl Program {
     pub fn export(&self, interface: Option<&str>, function: &str) -> Option<Export> {
-        let component = self.0.component();
+        let component = self.code.component();
         let parent = match interface {
             Some(name) => Some(component.get_export_index(None, name)?),
             None => None,

@@ -87,14 +87,14 @@ impl Sandbox {
             .insecure_random(ChaCha20Rng::from_seed(seed.map(|byte| !byte)))
             .insecure_random_seed(u128::from_le_bytes(*seed.first_chunk().expect("32 bytes")));
         let policy = Arc::new(Policy { limits: limits.clone(), ..Policy::default() });
-        let mut store =
-            Guest::store((self, program), wasi, &policy, Vec::new(), (Stage::default(), now));
+        let mut store = Guest::new(self, wasi, &policy, Vec::new(), (Stage::default(), now))
+            .into_store(program.code.engine());
         let (sender, requests) = mpsc::channel(1);
         store.data_mut().port = Some(Port { requests: sender, conversations: 0, bytes_sent: 0 });
 
         let running = Box::pin(async move {
             let result = async {
-                let phase = bindings::AgentPre::new(program.0.clone())?;
+                let phase = bindings::AgentPre::new(program.code.clone())?;
                 let phase = phase.instantiate_async(&mut store).await?;
                 phase.tackroom_skill_phase().call_run(&mut store, &brief).await
             };

@@ -31,6 +31,7 @@ pub struct Description {
     pub is_phase: bool,
     /// The exports that cannot be tools, with the reasons.
     pub unusable: BTreeMap<String, String>,
+    pub(crate) has_start_function: bool,
 }
 
 /// An exported function that can be called with JSON.
@@ -61,6 +62,7 @@ impl Description {
                 .map_err(|why| format!("its manifest is wrong: {why}"))?,
             guide: guide.transpose().map_err(|why| format!("its SKILL.md is wrong: {why}"))?,
             has_files: !contents.files.is_empty(),
+            has_start_function: contents.has_start_function,
             ..Self::default()
         })
     }

@@ -54,6 +54,7 @@ pub struct Contents<'a> {
     pub files: BTreeMap<&'a str, &'a [u8]>,
     /// It has something other than custom sections.
     pub has_code: bool,
+    pub has_start_function: bool,
 }
 
 impl<'a> Contents<'a> {
@@ -64,6 +65,9 @@ impl<'a> Contents<'a> {
             match payload.map_err(|error| error.to_string())? {
                 Payload::CustomSection(section) => contents.add(section.name(), section.data())?,
                 Payload::Version { .. } | Payload::End(_) => {}
+                Payload::StartSection { .. } | Payload::ComponentStartSection { .. } => {
+                    contents.has_start_function = true
+                }
                 _ => contents.has_code = true,
             }
         }

@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 
 use super::{Description, Function, Grant, Requests, Secrets, package};
 use crate::error::{suggest, usage};
-use crate::sandbox::{Limits, Program, Sandbox};
+use crate::sandbox::{Limits, Program, Sandbox, Source};
 use crate::store::{Digest, Store};
 
 const BUILT_IN: &[(&str, [u8; 32], &[u8])] = &include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
@@ -156,11 +156,10 @@ impl Registry {
         skill: &'s Skill,
         limits: &Limits,
     ) -> Result<&'s Program> {
-        let load = || {
-            Box::pin(self.sandbox.load((&skill.digest, skill.description.is_phase), limits, || {
-                (self.on_compile)(&skill.name)
-            }))
-        };
+        let Description { is_phase, has_start_function, .. } = skill.description;
+        let source = Source { digest: skill.digest, is_phase, has_start_function };
+        let load =
+            || Box::pin(self.sandbox.load(source, limits, || (self.on_compile)(&skill.name)));
         let loaded = skill.program.get_or_try_init(load).await;
         loaded.with_context(|| format!("cannot load the skill `{}`", skill.name))
     }

@@ -58,8 +58,13 @@ pub fn resolve(
     if given.starts_with('/') {
         return Err(outside());
     }
-    if start.path != mount.root && tree.node(&start.path)?.kind() != Kind::Folder {
-        return Err(Errno::NOENT.into());
+    let has_passed =
+        |tree: &Tree, path: &Path| tree.passed.as_ref().is_some_and(|it| it.lies_in(start, path));
+    if start.path != mount.root && !has_passed(tree, &start.path) {
+        if tree.node(&start.path)?.kind() != Kind::Folder {
+            return Err(Errno::NOENT.into());
+        }
+        tree.passed = Some(start.clone());
     }
 
     let mut path = start.path.clone();
@@ -76,8 +81,7 @@ pub fn resolve(
             }
             name => path.push(name),
         }
-        if !remaining.is_empty() && tree.passed.as_ref().is_some_and(|it| it.lies_in(start, &path))
-        {
+        if !remaining.is_empty() && has_passed(tree, &path) {
             continue;
         }
         check_length(&path)?;

@@ -1,7 +1,7 @@
 //! Listing and searching, under the workspace's ignore rules.
 
 use std::fs;
-use std::io;
+use std::io::{self, Read};
 use std::path::Path;
 
 use bstr::ByteSlice;
@@ -15,6 +15,7 @@ use crate::Fallible;
 use crate::page::Page;
 
 const LINE_BYTES: usize = 400;
+const START_BYTES: usize = 64 << 10;
 
 pub fn list(path: &str, glob: Option<&str>, depth: Option<u32>, offset: u32) -> Fallible<String> {
     let mut page = Page::starting_at(offset);
@@ -49,13 +50,12 @@ pub fn search(
         .before_context(context)
         .after_context(context)
         .build();
-    let mut page = Page::starting_at(offset);
+    let (mut page, mut start) = (Page::starting_at(offset), Vec::with_capacity(START_BYTES));
     for entry in walk(path, glob, None)? {
         if entry.file_type().is_some_and(|kind| kind.is_file()) {
             let name = shown(entry.path());
             let hits = Hits { name: &name, page: &mut page };
-            // Unbuffered, the look for a byte order mark would be a call to the host of its own.
-            let file = fs::File::open(entry.path()).map(io::BufReader::new);
+            let file = open(entry.path(), &mut start);
             if let Err(error) = file.and_then(|it| searcher.search_reader(&matcher, it, hits)) {
                 page.offer(|| format!("[{name} was not searched: {error}]"));
             }
@@ -65,6 +65,14 @@ pub fn search(
         }
     }
     Ok(page.finish("No matches."))
+}
+
+/// Reads ahead into `start`. Left to itself, the searcher calls the host twice as often for a small file.
+fn open<'a>(path: &Path, start: &'a mut Vec<u8>) -> io::Result<impl Read + use<'a>> {
+    let file = fs::File::open(path)?;
+    start.clear();
+    let is_whole = (&file).take(START_BYTES as u64).read_to_end(start)? < START_BYTES;
+    Ok(start.as_slice().chain(file.take(if is_whole { 0 } else { u64::MAX })))
 }
 
 /// Sorted, so that an offset means the same thing in the next call.

@@ -6,6 +6,7 @@ mod page;
 mod read;
 
 use std::error::Error;
+use std::io;
 
 wit_bindgen::generate!("files");
 tackroom_sdk::describe!("../skill.toml", "../wit/files.wit");
@@ -72,5 +73,12 @@ fn or_workspace(path: Option<String>) -> String {
 /// Does `work` from the workspace, and names `path` in its error.
 fn on(path: &str, work: impl FnOnce() -> Fallible<String>) -> Result<String, String> {
     let result = std::env::set_current_dir("/workspace").map_err(Into::into).and_then(|()| work());
-    result.map_err(|error| format!("{path}: {error}"))
+    result.map_err(|error| {
+        let said = error.to_string();
+        match error.downcast_ref::<io::Error>().map(io::Error::kind) {
+            Some(io::ErrorKind::OutOfMemory) => format!("{path}: it is too large to change"),
+            // WASI's error numbers are no system's, so they would only mislead.
+            _ => format!("{path}: {}", said.split(" (os error ").next().unwrap_or_default()),
+        }
+    })
 }
