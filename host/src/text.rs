@@ -37,6 +37,19 @@ pub fn is_invisible(c: char) -> bool {
         | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e01ef}')
 }
 
+/// `text` without what a reader cannot see. A joiner stays where it is part of the spelling, as in
+/// Persian and in emoji: alone, between two characters that are not ASCII.
+pub fn without_invisible(text: &str) -> String {
+    let is_joinable = |c: Option<char>| c.is_some_and(|c| !c.is_ascii() && !is_invisible(c));
+    let is_seen = |&(at, c): &(usize, char)| match c {
+        '\u{200c}' | '\u{200d}' => {
+            is_joinable(text[..at].chars().next_back()) && is_joinable(text[at..].chars().nth(1))
+        }
+        _ => !is_invisible(c),
+    };
+    text.char_indices().filter(is_seen).map(|(_, c)| c).collect()
+}
+
 /// `text`, cut to about `bytes` with a note of how much is missing.
 pub fn excerpt(text: &str, bytes: usize) -> Cow<'_, str> {
     match text.floor_char_boundary(bytes) {
@@ -68,8 +81,13 @@ pub fn json_size(value: &serde_json::Value) -> usize {
     }
 }
 
+/// A document as a model gets it: with LF, and without what its reviewer could not have seen.
+pub fn as_read(text: &str) -> String {
+    without_invisible(&text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
 /// What a model reads must be what the user was shown.
 pub fn visible(text: &str) -> String {
-    let hidden = |c: char| is_invisible(c) || (c.is_control() && c != '\n' && c != '\t');
-    excerpt(text.replace(hidden, "").trim(), DOC_BYTES).into()
+    let is_control = |c: char| c.is_control() && c != '\n' && c != '\t';
+    excerpt(without_invisible(text).replace(is_control, "").trim(), DOC_BYTES).into()
 }

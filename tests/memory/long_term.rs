@@ -87,6 +87,18 @@ fn chinese_japanese_and_search_syntax_are_just_words() {
 }
 
 #[test]
+fn joiners_are_kept_and_words_are_found_however_they_are_composed() {
+    let world = World::new();
+    let (persian, japanese) = ("می\u{200c}خواهم 👩\u{200d}🌾", "\u{304b}\u{3099}\u{304f}");
+    world.file("fa.md", format!("{persian} a\u{200d}b \u{200c}\u{200c}")).file("ja.md", japanese);
+    world.memory(&["add", "."]);
+    for query in ["می\u{200c}خواهم", "میخواهم"] {
+        assert_eq!(world.found(&[query]), [format!("{persian} ab")]);
+    }
+    assert_eq!(world.found(&["\u{304c}\u{304f}"]), [japanese]);
+}
+
+#[test]
 fn embeddings_find_by_meaning_and_keywords_still_work_when_they_are_down() {
     let world = World::new();
     let server = Server::start(|request| {

@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use crate::error::suggest;
 use crate::skills::{GUIDE_FILE, Guide, Registry, Skill, is_plain, split_guide};
-use crate::text::{excerpt, is_invisible};
+use crate::text::{as_read, excerpt};
 
 /// Up to this many skills are all listed with their descriptions.
 const DESCRIBED: usize = 25;
@@ -174,13 +174,8 @@ pub fn describe<'a>(guides: impl Iterator<Item = (&'a str, &'a Guide)>) -> Strin
         .join("\n")
 }
 
-/// Without what a person who reviewed the file could not have seen.
 fn read_text(file: &std::path::Path) -> std::io::Result<String> {
-    Ok(encoding_rs::UTF_8
-        .decode(&std::fs::read(file)?)
-        .0
-        .replace(is_invisible, "")
-        .replace("\r\n", "\n"))
+    Ok(as_read(&encoding_rs::UTF_8.decode(&std::fs::read(file)?).0))
 }
 
 fn page(text: &str, offset: usize, path: &str) -> String {

@@ -12,7 +12,7 @@ use super::{Invocation, Outcome, Performed, Tool, Toolbox, parameters};
 use crate::gates::Tier;
 use crate::memory::{EVERYONE, Kind, Memories, Memory, Query, Scope, Snapshot, Vector, Viewer};
 use crate::model::{Clients, Embedder, ModelChoice};
-use crate::text::is_invisible;
+use crate::text::without_invisible;
 use crate::validation::Schema;
 
 pub const RECALL: &str = "memory_recall";
@@ -188,8 +188,7 @@ impl MemoryTool {
             principal: principal.unwrap_or_default(),
             agent,
         };
-        let [source, fact] =
-            ["source", "fact"].map(|name| call.text(name).replace(is_invisible, ""));
+        let [source, fact] = ["source", "fact"].map(|name| without_invisible(call.text(name)));
         // Not `call.marked`, which a setting for this tool could lift.
         let held = call.books.is_some_and(|books| books.history.is_marked());
         let memory = Memory {

@@ -12,7 +12,7 @@ use crate::gates::Tier;
 use crate::sandbox::Limits;
 use crate::skills::Surroundings;
 use crate::store::{Digest, Store};
-use crate::text::{is_invisible, json_size};
+use crate::text::{json_size, without_invisible};
 use crate::validation::Schema;
 
 /// The tools that the server was first seen with, as a blob. It is started only if it is new.
@@ -47,7 +47,7 @@ pub fn toolbox(
     let server = Arc::new(server(name, settings, around));
     let tools: Vec<RemoteTool> = serde_json::from_slice(&store.blobs.read(pinned)?)?;
     let entry = |tool: RemoteTool| {
-        let shown = serde_json::from_str(&tool.parameters.to_string().replace(is_invisible, ""))?;
+        let shown = serde_json::from_str(&without_invisible(&tool.parameters.to_string()))?;
         let (key, limits) = (tool_name(name, &tool.name), around.limits.clone());
         Ok((
             key,

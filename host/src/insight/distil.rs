@@ -9,7 +9,7 @@ use super::setbacks::setbacks;
 use crate::amounts::{Amounts, Measure};
 use crate::effects::{Event, Question, Record, SUBMIT, Status};
 use crate::memory::{Case, Failure, Mode};
-use crate::text::{excerpt, is_invisible, plain};
+use crate::text::{excerpt, plain, without_invisible};
 use crate::workflow::{Report, Runs, Spec};
 
 /// These bound what a case adds to a later prompt.
@@ -107,7 +107,7 @@ pub fn failure(mode: Mode, evidence: &str) -> Failure {
 
 /// Keeps both ends, as a lesson comes after the account of what happened.
 fn brief(text: &str, bytes: usize) -> String {
-    let text = text.replace(is_invisible, "");
+    let text = without_invisible(text);
     match text.len() > bytes {
         true => format!(
             "{} … {}",

@@ -11,7 +11,7 @@ use super::passages::passages;
 use super::{Kind, Memories, Memory, Scope};
 use crate::error::usage;
 use crate::store::Digest;
-use crate::text::{is_invisible, read_document};
+use crate::text::{as_read, read_document};
 use crate::workspace::{is_private, is_private_key};
 
 /// Files in one transaction, so that other processes get a turn.
@@ -100,6 +100,5 @@ fn read(file: &Path) -> Result<(String, Timestamp)> {
     } else if text.contains('\0') {
         return Err(usage!("{} is not text", file.display()));
     }
-    let text = text.replace("\r\n", "\n").replace('\r', "\n").replace(is_invisible, "");
-    Ok((text, file.metadata()?.modified()?.try_into()?))
+    Ok((as_read(&text), file.metadata()?.modified()?.try_into()?))
 }

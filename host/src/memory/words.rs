@@ -2,6 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use unicode_normalization::UnicodeNormalization;
+
+use crate::text::is_invisible;
+
 /// They would make unrelated goals look alike, and cost the most to search for.
 const COMMON: &str = "a about all an and any are as at be by can do does for from has have how i if in into is it \
     its me my of on or our please should so that the their them then there this to was we what when where which who why will with you your";
@@ -11,9 +15,14 @@ fn is_unspaced(c: char) -> bool {
     matches!(c, '\u{3005}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}' | '\u{f900}'..='\u{faff}' | '\u{ff66}'..='\u{ff9f}' | '\u{20000}'..='\u{323af}')
 }
 
+/// One spelling for text that looks the same, however it was typed or saved.
+fn normal(text: &str) -> impl Iterator<Item = char> {
+    text.chars().filter(|c| !is_invisible(*c)).nfc()
+}
+
 /// Words, and in unspaced scripts each pair of characters. `singles` adds each character too.
 fn split(text: &str, singles: bool) -> Vec<String> {
-    let letters: Vec<char> = text.chars().collect();
+    let letters: Vec<char> = normal(text).collect();
     let is_part = |c: &char| c.is_alphanumeric() || ('\u{300}'..='\u{36f}').contains(c);
     let runs = letters
         .split(|c| !is_part(c))
@@ -26,7 +35,7 @@ fn split(text: &str, singles: bool) -> Vec<String> {
 }
 
 pub fn indexed(text: &str) -> String {
-    if text.contains(is_unspaced) { split(text, true).join(" ") } else { text.into() }
+    if text.is_ascii() { text.into() } else { split(text, true).join(" ") }
 }
 
 /// The words that are worth searching for.

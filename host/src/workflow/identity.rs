@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::store::Store;
-use crate::text::{excerpt, is_invisible};
+use crate::text::{as_read, excerpt};
 use crate::workspace::{Access, Mount, Open, Opened, Quota, Scope, Stage, View};
 
 const NAMES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", "identity.md"];
@@ -36,11 +36,7 @@ pub fn identity(workspace: &Path, store: &Store) -> String {
         else {
             return None;
         };
-        let text = encoding_rs::UTF_8
-            .decode(&file.read(0, u64::MAX).ok()?)
-            .0
-            .replace(is_invisible, "")
-            .replace("\r\n", "\n");
+        let text = as_read(&encoding_rs::UTF_8.decode(&file.read(0, u64::MAX).ok()?).0);
         Some(format!("## The project's {name}\n\n{}", excerpt(text.trim(), SHOWN_BYTES)))
     };
     NAMES.into_iter().find_map(read).unwrap_or_default()
