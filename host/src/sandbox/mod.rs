@@ -18,6 +18,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use anyhow::Result;
+use futures::future::OptionFuture;
 use tokio::sync::Semaphore;
 use wasmtime::Engine;
 use wasmtime::component::{ComponentExportIndex, InstancePre, Linker, Val};
@@ -158,7 +159,11 @@ impl Sandbox {
         let (wasi, files) = (WasiCtxBuilder::new(), (call.stage, call.since));
         let (program, guest) =
             (call.program, Guest::new(self, wasi, call.policy, call.permits, files));
-        let (mut store, made) = match program.spare.take().await {
+        let prepare =
+            || program.spare.prepare(&program.code, &self.spare_slots, || self.placeholder());
+        // The next is begun before this one is waited for, so that calls in a row keep two cores at work.
+        let spare = OptionFuture::from(program.spare.take().inspect(|_| prepare())).await.flatten();
+        let (mut store, made) = match spare {
             Some((store, made)) if guest.has_room_for(store.data()) => {
                 (guest.take_over(store), Some(made))
             }
@@ -170,7 +175,7 @@ impl Sandbox {
                 None => program.code.instantiate_async(&mut store).await?,
             };
             if store.data().is_large() && !program.has_start_function {
-                program.spare.prepare(&program.code, &self.spare_slots, || self.placeholder());
+                prepare();
             }
             let function =
                 instance.get_func(&mut store, call.export.0).expect("it was found before");

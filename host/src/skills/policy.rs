@@ -141,7 +141,7 @@ fn workspace_mounts(root: &Path, grant: &Grant, requests: Option<&Requests>) -> 
 fn whole(guest_path: &str, root: &Path, writable: bool) -> Mount {
     Mount {
         guest_path: guest_path.into(),
-        root: root.into(),
+        root: root.components().collect(),
         read: Scope::all_if(true),
         write: Scope::all_if(writable),
     }

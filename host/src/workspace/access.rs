@@ -1,6 +1,7 @@
 //! What one call may see and change.
 
 use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::globs::{Globs, Scope};
@@ -10,6 +11,7 @@ use super::names::is_private;
 #[derive(Clone)]
 pub struct Mount {
     pub guest_path: String,
+    /// With no `.` and no doubled slash, as paths are compared by their bytes.
     pub root: PathBuf,
     pub read: Scope,
     pub write: Scope,
@@ -110,6 +112,16 @@ impl Access {
 
 impl Mount {
     pub(super) fn relative<'p>(&self, path: &'p Path) -> &'p Path {
-        path.strip_prefix(&self.root).expect("resolved paths stay in their mount")
+        within(&self.root, path).expect("resolved paths stay in their mount")
+    }
+}
+
+/// `Path::strip_prefix` for a path that was built from `folder`. A search spends a tenth of its
+/// time in that, which parses both.
+pub(super) fn within<'p>(folder: &Path, path: &'p Path) -> Option<&'p Path> {
+    let folder = folder.as_os_str().as_bytes();
+    match path.as_os_str().as_bytes().strip_prefix(folder.strip_suffix(b"/").unwrap_or(folder))? {
+        [b'/', rest @ ..] | rest @ [] => Some(Path::new(OsStr::from_bytes(rest))),
+        _ => None,
     }
 }

@@ -16,11 +16,21 @@ use crate::error::usage;
 #[derive(Default)]
 pub struct Disk {
     trail: Vec<(OsString, Dir)>,
+    /// The last path, and its place in the trail.
+    reached: Option<(OsString, usize)>,
 }
 
 impl Disk {
     pub fn folder(&mut self, path: &Path) -> io::Result<&Dir> {
-        let mut depth = 0;
+        let reached = match self.reached.take().filter(|(last, _)| last == path.as_os_str()) {
+            Some(same) => same,
+            None => (path.into(), self.walk(path)?),
+        };
+        Ok(&self.trail[self.reached.insert(reached).1].1)
+    }
+
+    fn walk(&mut self, path: &Path) -> io::Result<usize> {
+        let mut depth: usize = 0;
         for component in path.components() {
             let name = component.as_os_str();
             if self.trail.get(depth).is_none_or(|(open, _)| open != name) {
@@ -36,7 +46,7 @@ impl Disk {
             }
             depth += 1;
         }
-        Ok(&self.trail[..depth].last().ok_or(Errno::INVAL)?.1)
+        Ok(depth.checked_sub(1).ok_or(Errno::INVAL)?)
     }
 
     pub fn parent<'p>(&mut self, path: &'p Path) -> io::Result<(&Dir, &'p OsStr)> {

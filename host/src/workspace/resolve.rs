@@ -1,10 +1,10 @@
 //! From a path as a guest gives it to a real path with no links, inside the mount.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
 
+use super::access::within;
 use super::tree::{Kind, Node, Tree};
 use super::{Access, Fault, FileRefusal, Mount};
 
@@ -24,8 +24,7 @@ pub struct Folder {
 impl Folder {
     /// Whether this is `path` or below it, in the mount of `start`.
     fn lies_in(&self, start: &Folder, path: &Path) -> bool {
-        let rest = self.path.as_os_str().as_bytes().strip_prefix(path.as_os_str().as_bytes());
-        self.mount == start.mount && matches!(rest, Some([] | [b'/', ..]))
+        self.mount == start.mount && within(path, &self.path).is_some()
     }
 }
 
