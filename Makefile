@@ -37,7 +37,8 @@ lint: wasm-target
 	cargo clippy --locked $(GUESTS) --all-targets --target wasm32-wasip2 \
 		--target-dir $(TARGET_DIR)/guests -- --deny warnings
 
-bench: build
+# `cargo bench` builds the binary too.
+bench: wasm-target
 	tests/tools/setup $(TARGET_DIR)/tools
 	cargo bench --locked --bench calls
 	python3 tests/bench/main.py $(TARGET_DIR) $(if $(PEERS),--peers $(PEERS)) $(ONLY)

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import harness
-from harness import Model, report, seconds, submit, timed
+from harness import Model, report, resident_mib, seconds, submit, timed
 
 HERE = Path(__file__).parent
 ROUNDS = 5
@@ -87,11 +87,13 @@ class Client:
             time.sleep(0.0005)
         return self
 
-    def round_trip(self, *arguments, lasting=0.6):
+    def round_trip(self, *arguments, lasting=0.6, pause=0):
         times, end = [], time.perf_counter() + lasting
         while (started := time.perf_counter()) < end:
             assert self.call(*arguments)
             times.append(time.perf_counter() - started)
+            if pause:
+                time.sleep(pause)
         return statistics.median(times)
 
     def throughput(self):
@@ -173,6 +175,19 @@ def mcp(world):
             "{:,.0f}".format,
             True,
         )
+        if language == "Python":
+            compare(
+                "MCP round trip, Python, 3 ms apart",
+                target,
+                *(it and (lambda it=it: it.round_trip(pause=0.003)) for it in (ours, theirs)),
+            )
+        if language == "Rust":
+            compare(
+                "Resident memory",
+                "none",
+                *(it and (lambda it=it: resident_mib(it.process.pid)) for it in (ours, theirs)),
+                "{:.0f} MiB".format,
+            )
         for megabytes in [1, 10] * (language == "Rust"):
             large = b'{"input":"%s"}' % (b"hello" * 200_000 * megabytes)
             compare(
@@ -194,6 +209,9 @@ def spawning(world):
             client.ready()
             return time.perf_counter() - started
 
+    def one_round(start):
+        return statistics.median(first_result(start) for _ in range(21))
+
     source = component(world, "Rust")
     starts = install(world, source, "echo")
     for count in (1, 100):
@@ -206,7 +224,7 @@ def spawning(world):
         compare(
             f"Spawn to first MCP result, {count} installed",
             2,
-            *(it and (lambda it=it: first_result(it)) for it in starts),
+            *(it and (lambda it=it: one_round(it)) for it in starts),
         )
 
 

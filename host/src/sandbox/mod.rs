@@ -18,7 +18,6 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use anyhow::Result;
-use futures::future::OptionFuture;
 use tokio::sync::Semaphore;
 use wasmtime::Engine;
 use wasmtime::component::{ComponentExportIndex, InstancePre, Linker, Val};
@@ -159,11 +158,7 @@ impl Sandbox {
         let (wasi, files) = (WasiCtxBuilder::new(), (call.stage, call.since));
         let (program, guest) =
             (call.program, Guest::new(self, wasi, call.policy, call.permits, files));
-        let prepare =
-            || program.spare.prepare(&program.code, &self.spare_slots, || self.placeholder());
-        // The next is begun before this one is waited for, so that calls in a row keep two cores at work.
-        let spare = OptionFuture::from(program.spare.take().inspect(|_| prepare())).await.flatten();
-        let (mut store, made) = match spare {
+        let (mut store, made) = match program.spare.take().await {
             Some((store, made)) if guest.has_room_for(store.data()) => {
                 (guest.take_over(store), Some(made))
             }
@@ -175,7 +170,7 @@ impl Sandbox {
                 None => program.code.instantiate_async(&mut store).await?,
             };
             if store.data().is_large() && !program.has_start_function {
-                prepare();
+                program.spare.prepare(&program.code, &self.spare_slots, || self.placeholder());
             }
             let function =
                 instance.get_func(&mut store, call.export.0).expect("it was found before");

@@ -37,9 +37,9 @@ impl Spare {
         }
     }
 
-    /// It may still be in the making. The caller needs a slot of its own to keep it in.
-    pub fn take(&self) -> Option<impl Future<Output = Option<(Store<Guest>, Instance)>> + use<>> {
+    /// The caller must hold a slot of its own, as the spare gives up the one that it had.
+    pub async fn take(&self) -> Option<(Store<Guest>, Instance)> {
         let making = self.0.lock().take()?;
-        Some(async { making.await.ok()?.map(|(store, instance, _)| (store, instance)) })
+        making.await.ok()?.map(|(store, instance, _)| (store, instance))
     }
 }
