@@ -169,7 +169,10 @@ impl Sandbox {
                 Some(instance) => instance,
                 None => program.code.instantiate_async(&mut store).await?,
             };
-            if store.data().is_large() && !program.has_start_function {
+            // Beside other calls there is no idle core to make a spare on.
+            let is_alone =
+                || self.tool_slots.available_permits() + 1 == engine::TOOL_SLOTS as usize;
+            if store.data().is_large() && !program.has_start_function && is_alone() {
                 program.spare.prepare(&program.code, &self.spare_slots, || self.placeholder());
             }
             let function =
