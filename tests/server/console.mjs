@@ -103,9 +103,10 @@ await press("Remove", dialog);
 await mirror.waitFor({ state: "detached" });
 
 // One more than a page of the inbox holds.
-for (let number = 0; number < 26; number++) {
-  await page.request.post(`${url}api/runs`, { headers: { authorization: `Bearer ${token}` }, data: { goal: `goal ${number}.` } });
-}
+const headers = { authorization: `Bearer ${token}` };
+for (let number = 0; number < 26; number++) await page.request.post(`${url}api/runs`, { headers, data: { goal: `goal ${number}.` } });
+const running = async () => (await (await page.request.get(`${url}api/runs?status=running`, { headers })).json()).runs;
+while ((await running()).length) await page.waitForTimeout(50);
 await go("Inbox");
 await press("Older");
 await see("goal 0.");
