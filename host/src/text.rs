@@ -89,5 +89,13 @@ pub fn as_read(text: &str) -> String {
 /// What a model reads must be what the user was shown.
 pub fn visible(text: &str) -> String {
     let is_control = |c: char| c.is_control() && c != '\n' && c != '\t';
-    excerpt(without_invisible(text).replace(is_control, "").trim(), DOC_BYTES).into()
+    excerpt(without_invisible(&text.replace(is_control, "")).trim(), DOC_BYTES).into()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn control_characters_do_not_shelter_a_joiner() {
+        assert_eq!(super::visible("a\u{80}\u{200d}\u{80}\u{200c}\u{80}b"), "ab");
+    }
 }
