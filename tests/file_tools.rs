@@ -159,3 +159,13 @@ fn the_shell_works_on_the_same_files_and_a_failure_changes_nothing() {
         &long[long.len() - 50..]
     );
 }
+
+#[test]
+fn a_missing_or_huge_file_is_named_as_such() {
+    let world = World::new();
+    std::fs::File::create(world.workspace.join("huge")).unwrap().set_len(3 << 30).unwrap();
+    let edit = |path| world.call("files_edit", json!({ "path": path, "old": "a", "new": "b" }));
+    edit("huge").expect(1).says("huge: it is too large to change");
+    let missing = edit("absent").expect(1).says("absent: No such file or directory");
+    assert!(!missing.all().contains("os error"));
+}

@@ -22,7 +22,7 @@ pub fn write(path: &str, content: &str, exact: bool) -> Fallible<String> {
     if form.encoding == UTF_8
         && !sample.is_empty()
         && !content.is_ascii()
-        && !fs::read(path)?.is_utf8()
+        && !read_whole(path)?.is_utf8()
     {
         return Err("this file is not UTF-8. Use files_edit, or set `exact` to convert it".into());
     }
@@ -44,7 +44,7 @@ pub fn edit(path: &str, old: &str, new: &str, all: bool) -> Fallible<String> {
     if old.is_empty() {
         return Err("`old` is empty; use files_write to create a file".into());
     }
-    let bytes = fs::read(path)?;
+    let bytes = read_whole(path)?;
     let form = Form::of(&bytes);
     if form.encoding == UTF_8 && !(old.is_ascii() && new.is_ascii()) && !bytes.is_utf8() {
         return Err("this file is not UTF-8, so `old` and `new` must be ASCII".into());
@@ -77,6 +77,13 @@ pub fn edit(path: &str, old: &str, new: &str, all: bool) -> Fallible<String> {
     out.into_inner().map_err(io::Error::from)?;
     let plural = if replaced == 1 { "" } else { "s" };
     Ok(format!("Replaced {replaced} occurrence{plural} in {path}."))
+}
+
+fn read_whole(path: &str) -> Fallible<Vec<u8>> {
+    fs::read(path).map_err(|error| match error.kind() {
+        io::ErrorKind::OutOfMemory => "it is too large to change".into(),
+        _ => error.into(),
+    })
 }
 
 /// How a file stores its text.

@@ -6,7 +6,6 @@ mod page;
 mod read;
 
 use std::error::Error;
-use std::io;
 
 wit_bindgen::generate!("files");
 tackroom_sdk::describe!("../skill.toml", "../wit/files.wit");
@@ -74,11 +73,8 @@ fn or_workspace(path: Option<String>) -> String {
 fn on(path: &str, work: impl FnOnce() -> Fallible<String>) -> Result<String, String> {
     let result = std::env::set_current_dir("/workspace").map_err(Into::into).and_then(|()| work());
     result.map_err(|error| {
+        // WASI's error numbers are no system's, so they would only mislead.
         let said = error.to_string();
-        match error.downcast_ref::<io::Error>().map(io::Error::kind) {
-            Some(io::ErrorKind::OutOfMemory) => format!("{path}: it is too large to change"),
-            // WASI's error numbers are no system's, so they would only mislead.
-            _ => format!("{path}: {}", said.split(" (os error ").next().unwrap_or_default()),
-        }
+        format!("{path}: {}", said.split(" (os error ").next().unwrap_or_default())
     })
 }
