@@ -1,34 +1,35 @@
-# Everything here needs only rustup, and installs the rest.
+# Everything here needs rustup, and the tests need Node.js. The rest is installed on the way.
 
 EXAMPLE ?= fix-bug
 FUZZ_SECONDS ?= 180
 TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 GUESTS := --manifest-path skills/Cargo.toml
+OLDEST_RUST := $(shell sed -n 's/^rust-version = "\(.*\)"/\1/p' host/Cargo.toml)
 
-.PHONY: build dist install demo test crash lint bench fuzz recall schemas wasm-target
+.PHONY: build dist install demo test crash lint bench fuzz recall schemas toolchain
 
-build: wasm-target
+build: toolchain
 	cargo build --release --locked
 
 dist: build
 	.ci/dist $(TARGET_DIR)
 
-install: wasm-target
+install: toolchain
 	cargo install --locked --path host --target-dir $(TARGET_DIR)
 
 # The binary is built along with the example, so that `make test` reuses all of it.
-demo: wasm-target
+demo: toolchain
 	cargo build --locked --bin tackroom --example demo
 	@$(TARGET_DIR)/debug/examples/demo $(TARGET_DIR)/debug/tackroom examples/$(EXAMPLE) \
 		$(if $(MODEL),--model $(MODEL)) $(if $(BASE_URL),--base-url $(BASE_URL))
 
-test: wasm-target
+test: toolchain
 	cargo test --locked
 
-crash: wasm-target
+crash: toolchain
 	CRASH_POINTS=200 cargo test --locked --test end-to-end killed_at_seeded_points
 
-lint: wasm-target
+lint: toolchain
 	@cargo fmt --version >/dev/null 2>&1 && cargo clippy --version >/dev/null 2>&1 \
 		|| rustup component add rustfmt clippy
 	cargo fmt --all --check
@@ -38,12 +39,12 @@ lint: wasm-target
 		--target-dir $(TARGET_DIR)/guests -- --deny warnings
 
 # `cargo bench` builds the binary too.
-bench: wasm-target
+bench: toolchain
 	tests/tools/setup $(TARGET_DIR)/tools
 	cargo bench --locked --bench calls
 	python3 tests/bench/main.py $(TARGET_DIR) $(if $(PEERS),--peers $(PEERS)) $(ONLY)
 
-fuzz: wasm-target
+fuzz: toolchain
 	RUSTC_WORKSPACE_WRAPPER=$(abspath tests/fuzz/instrument) \
 		cargo build --locked --features fuzzing --example fuzz
 	for name in manifest paths url-rule; do \
@@ -52,17 +53,22 @@ fuzz: wasm-target
 			$(TARGET_DIR)/fuzz/$$name tests/fuzz/$$name || exit 1; \
 	done
 
-recall: wasm-target
+recall: toolchain
 	cargo build --locked
 	python3 -m venv $(TARGET_DIR)/recall
 	$(TARGET_DIR)/recall/bin/pip install --quiet --requirement tests/recall/requirements.txt
 	$(TARGET_DIR)/recall/bin/python tests/recall/measure.py $(TARGET_DIR)/debug/tackroom
 
-schemas: wasm-target
+schemas: toolchain
 	for name in settings workflow manifest tests suite; do \
 		cargo run --locked --quiet -- schema $$name >docs/schemas/$$name.json || exit 1; \
 	done
 
-wasm-target:
+toolchain:
+	@found=$$(rustc --version | cut -d ' ' -f 2); \
+	printf '%s\n' $(OLDEST_RUST) "$$found" | sort --version-sort --check=quiet || { \
+		echo "Tackroom needs Rust $(OLDEST_RUST) or later, and this is $$found. Run: rustup update" >&2; \
+		exit 1; \
+	}
 	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" \
 		|| rustup target add wasm32-wasip2

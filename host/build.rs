@@ -20,7 +20,8 @@ fn main() -> Result<()> {
 
     let out = PathBuf::from(env::var("OUT_DIR")?);
     // Outside the profile's folder, so that debug, release and clippy builds share the work.
-    let target_dir = out.ancestors().nth(4).context("OUT_DIR is too shallow")?.join("guests");
+    let profile = out.ancestors().find(|it| it.ends_with("build")).and_then(Path::parent);
+    let target_dir = profile.context("OUT_DIR is in no build folder")?.with_file_name("guests");
     build_guests(&target_dir)?;
     let built = target_dir.join(TARGET).join("release");
     println!("cargo::rustc-env=TACKROOM_GUESTS={}", built.display());
@@ -72,8 +73,10 @@ fn anonymous_paths() -> Result<String> {
         .into_iter()
         .flatten()
         .flatten();
-    let mut folders: Vec<_> =
-        registries.map(|it| it.path()).chain([Path::new("..").canonicalize()?]).collect();
+    // With rust-src installed, the standard library's files are named by their place in it.
+    let sysroot = Command::new(env::var("RUSTC")?).args(["--print", "sysroot"]).output()?;
+    let own = [String::from_utf8(sysroot.stdout)?.trim().into(), Path::new("..").canonicalize()?];
+    let mut folders: Vec<_> = registries.map(|it| it.path()).chain(own).collect();
     folders.sort();
     Ok(folders
         .iter()

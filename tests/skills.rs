@@ -41,6 +41,7 @@ fn every_kind_of_value_passes_through_a_real_component() {
         "on": true, "small": 255, "large": u64::MAX, "signed": i64::MIN, "ratio": 0.1, "letter": "🐎",
         "bytes": "AP8=", "pair": ["a", -3], "colour": "green", "toppings": ["cheese", "olives"],
         "shapes": ["point", { "circle": 1.5 }], "nickname": null, "nested": { "some": null }, "verdict": { "err": 7 },
+        "heights": { "bay": 15.2, "grey": 16.0 }, "stalls": { "1": ["bay"], "255": [] },
     });
     let output = world.install("mirror", &[]).call("mirror_reflect", json!({ "sample": sample }));
     assert_eq!(output.expect(0).json()["output"], sample);
@@ -122,6 +123,11 @@ fn what_cannot_work_is_reported_at_install_with_the_remedy() {
         .expect(2)
         .says("acme:db/query")
         .says("This host provides WASI 0.2");
+    let with_async = r#"(import "wasi:http/client@0.3.0" (instance (export "send" (func async))))"#;
+    add_wat(&world, "newer", &component(with_async))
+        .expect(2)
+        .says("needs WASI 0.3 (wasi:http/client@0.3.0)")
+        .says("Rebuild it for WASI 0.2");
     add_wat(&world, "future", &import("tackroom:skill/tools@9.0.0"))
         .expect(2)
         .says("tackroom:skill@0.1.0");

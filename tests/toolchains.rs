@@ -127,6 +127,27 @@ fn a_missing_toolchain_is_named_with_its_remedy() {
 }
 
 #[test]
+fn an_old_toolchain_gets_one_message_and_no_build() {
+    for (language, program, version, message) in [
+        ("rust", "rustc", "rustc 1.99.0 (0 2026-01-01)", "Rust 1.100 or later, and this is 1.99.0"),
+        ("js", "node", "v24.1.0", "Node.js 26 or later, and this is 24.1.0"),
+    ] {
+        let world = project(&format!("--lang {language}"));
+        world.file(world.outside("old").join(program), format!("#!/bin/sh\necho '{version}'"));
+        let with_it = |command: String| {
+            world.shell(&format!("chmod +x ../../old/*; PATH=$PWD/../../old:$PATH; {command}"))
+        };
+        let refused = with_it("\"$TACKROOM\" skill build".into()).expect(2).says(message);
+        assert_eq!(refused.stderr.lines().count(), 1, "{}", refused.stderr);
+        with_it("\"$TACKROOM\" doctor --offline".into()).says(message);
+        if language == "rust" {
+            let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+            with_it(format!("make --directory {source:?} toolchain")).expect(2).says(message);
+        }
+    }
+}
+
+#[test]
 fn phase_scaffolds_work_as_agents() {
     for language in ["rust", "js", "c"] {
         let world = project(&format!("--lang {language} --phase"));
@@ -255,7 +276,7 @@ print(sqlite3.connect(':memory:').execute('select 6 * 7').fetchone()[0], asyncio
         .run(&["skill", "add", "python", "--with", "tabulate", "--yes", "--json"])
         .expect(0)
         .json();
-    assert_eq!(added["origin"]["packages"], json!(["tabulate==0.9.0"]));
+    assert_eq!(added["origin"]["packages"], json!(["tabulate==0.10.0"]));
     let table = || {
         world.call(
             "skill_run",

@@ -128,7 +128,6 @@ impl Host {
         self.runs
             .store
             .revoke_token(id)?
-            .then_some(())
             .ok_or_else(|| usage!("there is no token `{id}`. `tackroom token list` shows them"))
     }
 

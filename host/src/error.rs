@@ -17,5 +17,5 @@ pub(crate) use usage;
 pub(crate) fn suggest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let scored = known.into_iter().map(|name| (strsim::jaro(given, name), name));
     let nearest = scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0));
-    nearest.map(|(_, name)| format!(" Did you mean `{name}`?")).unwrap_or_default()
+    nearest.map_or_default(|(_, name)| format!(" Did you mean `{name}`?"))
 }

@@ -6,6 +6,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
 use http::Method;
+#[cfg(feature = "fuzzing")]
+pub use libfuzzer_sys::fuzz_target;
 use tempfile::TempDir;
 use url::Url;
 

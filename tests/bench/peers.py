@@ -230,7 +230,7 @@ def spawning(world):
 
 def in_process(world):
     built = max(
-        (it for it in harness.TARGET.glob("release/deps/calls-*") if not it.suffix),
+        (it for it in harness.TARGET.glob("release/build/tackroom/*/out/calls-*") if not it.suffix),
         key=os.path.getmtime,
     )
     python = peer("venv/bin/python")

@@ -15,4 +15,4 @@ static CHECK: LazyLock<fn(&[u8])> =
         other => panic!("FUZZ_TARGET is {other:?}"),
     });
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| CHECK(input));
+fuzzing::fuzz_target!(|input: &[u8]| CHECK(input));

@@ -17,8 +17,7 @@ setTimeout(() => assert.fail("no notice came"), 90_000).unref();
 
 for (const [kind, transport] of Object.entries(transports)) {
   for (const mode of ["legacy", "auto"]) {
-    let noticed;
-    const loaded = new Promise((resolve) => (noticed = resolve));
+    const { promise: loaded, resolve: noticed } = Promise.withResolvers();
     const onChanged = (_, tools) => tools?.some(({ name }) => name === "probe_act") && noticed();
     const options = { versionNegotiation: { mode }, listChanged: { tools: { onChanged } } };
     const client = new Client({ name: "test", version: "1" }, options);

@@ -2,6 +2,7 @@
 // the suite cannot send.
 
 import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { createServer, request } from "node:http";
 
 const [url, ...flags] = process.argv.slice(2);
@@ -18,9 +19,9 @@ const relay = createServer((incoming, outgoing) => {
   outgoing.on("close", () => onward.destroy());
   incoming.pipe(onward).on("error", () => outgoing.destroy());
 });
-relay.listen(0, "127.0.0.1", () => {
-  const relayed = `http://127.0.0.1:${relay.address().port}/mcp`;
-  const env = { ...process.env, NODE_OPTIONS: `--import ${new URL("node-20.mjs", import.meta.url)}` };
-  const suite = spawn("conformance", ["server", "--url", relayed, ...flags], { stdio: "inherit", env });
-  suite.on("exit", process.exit);
-});
+await once(relay.listen(0, "127.0.0.1"), "listening");
+
+const relayed = `http://127.0.0.1:${relay.address().port}/mcp`;
+const suite = spawn("conformance", ["server", "--url", relayed, ...flags], { stdio: "inherit" });
+const [status] = await once(suite, "exit");
+process.exit(status ?? 1);

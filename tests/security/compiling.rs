@@ -33,10 +33,29 @@ fn features_that_escape_the_limits_do_not_compile() {
         ("shared", "(memory 1 1 shared)"),
         ("wide", "(memory i64 1)"),
         ("collected", "(type (struct))"),
+        ("external", "(table 1 externref)"),
+        ("throwing", "(tag)"),
+        ("paged", "(memory 1 (pagesize 1))"),
     ] {
         add_wat(&world, name, &component(&format!("(core module {item})")))
             .expect(2)
             .says("does not compile");
+    }
+}
+
+#[test]
+fn the_listed_features_compile_and_newer_parts_of_the_component_model_do_not() {
+    let world = World::new();
+    let listed = "(core module
+        (memory 1) (memory 1) (rec (type $f (sub (func))))
+        (global i32 (i32.add (i32.const 1) (i32.const 2)))
+        (func $tail (param (ref null $f)) (return_call_ref $f (local.get 0)))
+        (func (param v128) (result v128) (i8x16.relaxed_swizzle (local.get 0) (local.get 0)))
+        (func (param i64) (result i64 i64) (i64.mul_wide_u (local.get 0) (local.get 0))))";
+    add_wat(&world, "listed", &component(listed)).expect(0);
+    for item in ["(stream u8)", "(future)", "(func async)", "(list u8 4)", "error-context"] {
+        let unlisted = component(&format!("(type {item})"));
+        add_wat(&world, "unlisted", &unlisted).expect(2).says("does not compile");
     }
 }
 

@@ -28,6 +28,14 @@ fn run(world: &World, arguments: &[&str]) -> Output {
         .into()
 }
 
+fn unpack(archive: &Path) -> World {
+    let world = World::with_own_cache();
+    let mut tar = world.program("tar");
+    tar.arg("-xzf").arg(archive).args(["--no-same-owner", "-C", ".."]);
+    Output::from(tar.output().unwrap()).expect(0);
+    world
+}
+
 /// Writes a file, asks a question, and then uses the skill and memory.
 fn script() -> Model {
     model(|request| match (request.phase(), request.input("goal"), request.turn) {
@@ -53,17 +61,9 @@ fn each_releases_folder_opens_and_its_waiting_run_finishes() {
         .collect();
     assert!(!archives.is_empty());
     for archive in archives {
-        let (world, model) = (World::new(), script());
-        Output::from(
-            world
-                .program("tar")
-                .arg("-xzf")
-                .arg(archive)
-                .args(["--no-same-owner", "-C", ".."])
-                .output()
-                .unwrap(),
-        )
-        .expect(0);
+        let (world, model) = (unpack(&archive), script());
+        run(&world, &["call", "echo_echo", r#"{"input": "whinny"}"#]).expect(0).says("whinny");
+        run(&world, &["gc", "--yes"]).expect(0);
         let runs = run(&world, &["runs", "--json"]).expect(0).json();
         let [waiting, done] = [0, 1].map(|it| runs[it]["id"].as_str().unwrap());
         run(&world, &["replay", done]).expect(0);
@@ -87,7 +87,31 @@ fn each_releases_folder_opens_and_its_waiting_run_finishes() {
             ),
             (1, &json!(14))
         );
+        let events = run(&world, &["show", waiting, "--json"]).expect(0).json()["events"].take();
+        let count = |key: &str, value: &str| {
+            events.as_array().unwrap().iter().filter(|it| it[key] == value).count()
+        };
+        assert_eq!((count("tool", "files_write"), count("event", "restarted")), (2, 0));
     }
+}
+
+#[test]
+fn native_code_from_an_earlier_wasmtime_is_never_loaded() {
+    let world = unpack(&folder().join("0.1.0-with-cache.tar.gz"));
+    let cached = || World::snapshot_of(&world.home.join("cache")).into_keys();
+    let echo = || run(&world, &["call", "echo_echo", r#"{"input": "whinny"}"#]).expect(0);
+    let stale: Vec<_> = cached().collect();
+    echo().says("Compiling the skill").says("whinny");
+    let fresh = cached().find(|it| !stale.contains(it)).unwrap();
+
+    // Not even under the name that this build gives its own code for that component.
+    let digest = |entry: &Path| entry.to_str().unwrap()[..64].to_owned();
+    let planted = stale.iter().find(|it| digest(it) == digest(&fresh)).unwrap();
+    let [planted, entry] = [planted, &fresh].map(|it| world.home.join("cache").join(it));
+    let compiled = std::fs::read(&entry).unwrap();
+    std::fs::copy(planted, &entry).unwrap();
+    echo().says("Compiling the skill").says("whinny");
+    assert!(std::fs::read(&entry).unwrap() == compiled);
 }
 
 #[test]
@@ -117,8 +141,8 @@ fn write_this_releases_folder() {
     }
     run(&world, &["gc", "--yes"]).expect(0);
     let archive = folder().join(concat!(env!("CARGO_PKG_VERSION"), ".tar.gz"));
-    let flags =
-        ["--numeric-owner", "--exclude=cache", "--exclude=*-shm", "-C", "..", "home", "project"];
+    let flags = ["--numeric-owner", "--exclude=*-shm", "-C", "..", "home", "project"];
+    assert!(!archive.exists(), "a released folder is never written again");
     Output::from(world.program("tar").arg("-czf").arg(archive).args(flags).output().unwrap())
         .expect(0);
 }

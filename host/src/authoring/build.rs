@@ -52,7 +52,7 @@ pub(super) fn assemble(
         .and_then(|(package, _)| resolve.select_world(&[package], None));
     let world =
         world.map_err(|error| usage!("the WIT is wrong: {}", resolve.render_error(&error)))?;
-    let mut project = Project { folder, resolve, world, own_programs };
+    let project = Project { folder, resolve, world, own_programs };
 
     let compiled = match (
         module,
@@ -75,10 +75,12 @@ pub(super) fn assemble(
                 &project.resolve,
                 world,
                 StringEncoding::UTF8,
+                false,
             )?;
         }
-        let encoder = ComponentEncoder::default().validate(true).module(&code)?;
-        code = encoder
+        code = ComponentEncoder::default()
+            .validate(true)
+            .module(&code)?
             .adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)?
             .encode()?;
     }

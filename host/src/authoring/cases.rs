@@ -95,7 +95,7 @@ async fn observe(
     registry: &Arc<Registry>,
     skill: &Arc<Skill>,
 ) -> Result<Value> {
-    let requested = skill.requests().map(|it| it.hosts.clone()).unwrap_or_default();
+    let requested = skill.requests().map_or_default(|it| it.hosts.clone());
     let urls = case.http.iter().filter_map(|it| it.url.origin().ascii_serialization().parse().ok());
     let hosts: Vec<_> =
         requested.iter().filter(|it| !it.is_anywhere()).cloned().chain(urls).collect();
@@ -154,7 +154,7 @@ async fn observe(
     let text = |path: &Path| {
         done.changes
             .content(&workspace.join(path), &registry.store.blobs)
-            .map(|it| String::from_utf8_lossy(&it).into_owned())
+            .map(String::from_utf8_lossy_owned)
     };
     let files: Value = done
         .changes

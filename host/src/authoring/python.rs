@@ -85,7 +85,7 @@ fn pure_packages(
             || !requirement.chars().all(allowed)
         {
             return Err(usage!(
-                "`{requirement}` is not a package. Write it like `tabulate` or `tabulate==0.9.0`"
+                "`{requirement}` is not a package. Write it like `tabulate` or `tabulate==0.10.0`"
             ));
         }
         let name = requirement.split(['[', '=', '<', '>', '!', '~']).next().unwrap_or_default();

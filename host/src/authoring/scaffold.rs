@@ -57,7 +57,7 @@ impl Language {
             (Self::Rust, false) => (
                 include_str!("templates/rust/tool.rs"),
                 vec![
-                    ("Cargo.toml", cargo("http = \"1\"\nwasip2 = \"1\"")),
+                    ("Cargo.toml", cargo("http = \"1\"\nwasip2 = \"2\"")),
                     ("src/fetch.rs", include_str!("../../../skills/sdk/src/fetch.rs").into()),
                 ],
             ),

@@ -1,6 +1,5 @@
 //! Each language's own compiler. All of them take the world in `wit/`, and may use `build/`.
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -24,7 +23,7 @@ pub struct Project<'a> {
 
 impl Project<'_> {
     /// Returns the path of a component, or of a core module that carries its WIT.
-    pub fn compile(&mut self, language: Language) -> Result<PathBuf> {
+    pub fn compile(&self, language: Language) -> Result<PathBuf> {
         let output = self.folder.join("build/compiled.wasm");
         _ = std::fs::remove_file(&output);
         std::fs::create_dir_all(self.folder.join("build"))?;
@@ -38,7 +37,7 @@ impl Project<'_> {
     }
 
     fn program(&self, language: Language) -> Result<Command> {
-        let mut command = Command::new(language.compiler(&self.own_programs)?);
+        let mut command = Command::new(language.compiler(self.folder, &self.own_programs)?);
         command.current_dir(self.folder);
         Ok(command)
     }
@@ -100,13 +99,13 @@ impl Project<'_> {
         .map(drop)
     }
 
-    fn clang(&mut self, output: &Path) -> Result<()> {
+    fn clang(&self, output: &Path) -> Result<()> {
+        // The generator has its own version of the parser, so it reads the WIT for itself.
+        let mut resolve = wit_bindgen_core::wit_parser::Resolve::default();
+        let (package, _) = resolve.push_dir(self.folder.join("wit"))?;
+        let world = resolve.select_world(&[package], None)?;
         let mut generated = wit_bindgen_core::Files::default();
-        wit_bindgen_c::Opts::default().build().generate(
-            &mut self.resolve,
-            self.world,
-            &mut generated,
-        )?;
+        wit_bindgen_c::Opts::default().build().generate(&mut resolve, world, &mut generated)?;
         let mut inputs: Vec<_> = self.folder.read_dir()?.flatten().map(|it| it.path()).collect();
         for (name, content) in generated.iter() {
             inputs.push(self.folder.join("build").join(name));
@@ -133,16 +132,13 @@ impl Project<'_> {
 
 /// Returns its stdout. Its stderr is the user's, where compilers put their messages.
 pub fn run(command: &mut Command) -> Result<String> {
-    let name = Path::new(command.get_program())
-        .file_name()
-        .map(OsStr::to_string_lossy)
-        .unwrap_or_default()
-        .into_owned();
+    let name = Path::new(command.get_program()).file_name().unwrap_or_default();
+    let name = name.display().to_string();
     let output = command
         .stdin(Stdio::null())
         .stderr(Stdio::inherit())
         .output()
         .with_context(|| format!("cannot run {name}"))?;
     ensure!(output.status.success(), "{name} failed");
-    Ok(String::from_utf8_lossy(&output.stdout).into())
+    Ok(String::from_utf8_lossy_owned(output.stdout))
 }

@@ -55,10 +55,8 @@ fn from_csv(text: &str, schema: &Value) -> Result<Vec<Row>, String> {
         records.filter(|record| record.iter().any(|cell| !cell.is_empty()))
     };
     // Spreadsheets use whichever their locale prefers.
-    let separator = [b'\t', b';', b',']
-        .into_iter()
-        .max_by_key(|it| read(*it).next().map(|header| header.len()));
-    let mut records: Vec<_> = read(separator.expect("there are three")).collect();
+    let separator = b"\t;,".iter().max_by_key(|it| read(**it).next().map(|header| header.len()));
+    let mut records: Vec<_> = read(*separator.expect("there are three")).collect();
     if let Some(last) = records.pop().filter(|last| &last[0] != END) {
         return Err(format!(
             "a quote on line {} is never closed",

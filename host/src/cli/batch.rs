@@ -29,10 +29,9 @@ impl App {
                 .error
                 .as_ref()
                 .or(row.waiting.first())
-                .map(|it| format!(": {}", line(it, 300)))
-                .unwrap_or_default();
+                .map_or_default(|it| format!(": {}", line(it, 300)));
             if row.status != Status::Done || bar.is_hidden() {
-                let run = row.id.as_ref().map(|id| format!(", run {id}")).unwrap_or_default();
+                let run = row.id.as_ref().map_or_default(|id| format!(", run {id}"));
                 let text = format!(
                     "[{}/{size}] line {}{run}: {}{why}",
                     bar.position(),

@@ -254,13 +254,14 @@ fn from_path(recall: &Recall, viewer: &Viewer, name: &str) -> Result<Vec<i64>> {
 }
 
 fn place(memory: &Memory) -> String {
-    format!("{}{}", memory.source, memory.line.map(|line| format!(":{line}")).unwrap_or_default())
+    format!("{}{}", memory.source, memory.line.map_or_default(|line| format!(":{line}")))
 }
 
 fn in_full(memory: &Memory) -> String {
-    let details = Some(super::render::outline(&memory.details))
-        .filter(|_| !memory.details.is_null())
-        .unwrap_or_default();
+    let details = match &memory.details {
+        serde_json::Value::Null => String::new(),
+        details => super::render::outline(details),
+    };
     format!(
         "{}  {}\n{}\n",
         memory.id,

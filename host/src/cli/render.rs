@@ -82,7 +82,7 @@ pub fn question(pending: &Pending) -> String {
     match &pending.question {
         Question::Approval { step, artifact, problem: None, concern, outlook } => {
             let concern = concern.as_ref().map(|it| format!("\nYou are asked because {it}."));
-            let outlook = outlook.as_ref().map(self::outlook).unwrap_or_default();
+            let outlook = outlook.as_ref().map_or_default(self::outlook);
             format!(
                 "Approve this {step}?\n{}{outlook}{}",
                 quoted(&outline(artifact)),
@@ -134,7 +134,7 @@ fn outlook(Outlook { tools, high_risk, likely_tokens, likely_usd }: &Outlook) ->
     } else {
         format!("\n{}", list(high_risk.iter().map(|it| line(it, 1000))))
     };
-    let money = likely_usd.map(|usd| format!(", ${usd:.2}")).unwrap_or_default();
+    let money = likely_usd.map_or_default(|usd| format!(", ${usd:.2}"));
     let tokens = indicatif::HumanCount(*likely_tokens);
     format!(
         "\nTools: {}\nHigh-risk actions:{risks}\nLikely cost: about {tokens} tokens{money}",

@@ -55,9 +55,9 @@ pub fn describe(event: &Event) -> Option<String> {
                 .map(|note| format!(" [{}]", line(note, 400)))
                 .collect();
             let gate = called.decision.as_ref().filter(|it| !it.rule.starts_with("tier "));
-            let gate = gate
-                .map(|it| format!(", {:?} by {}", it.verdict, line(&it.rule, BRIEF)).to_lowercase())
-                .unwrap_or_default();
+            let gate = gate.map_or_default(|it| {
+                format!(", {:?} by {}", it.verdict, line(&it.rule, BRIEF)).to_lowercase()
+            });
             format!(
                 "{call} ({:.1} ms{gate}){}{notes}",
                 called.micros as f64 / 1e3,
@@ -114,7 +114,7 @@ pub fn describe(event: &Event) -> Option<String> {
             };
             format!(
                 "→ {to}{}",
-                reason.as_ref().map(|it| format!(": {}", line(it, BRIEF))).unwrap_or_default()
+                reason.as_ref().map_or_default(|it| format!(": {}", line(it, BRIEF)))
             )
         }
         Event::Applying { changes, undo } => {
@@ -142,7 +142,7 @@ pub fn timeline(records: &[Record]) -> String {
         let mut lines = String::new();
         for (Record { at, event, .. }, number) in &records {
             let Some(described) = describe(event) else { continue };
-            let number = number.map(|it| format!("request {it}: ")).unwrap_or_default();
+            let number = number.map_or_default(|it| format!("request {it}: "));
             lines += &format!(
                 "  {} {number}{described}\n",
                 at.to_zoned_datetime(zone.clone()).strftime("%T")
@@ -156,10 +156,9 @@ pub fn timeline(records: &[Record]) -> String {
         if !lines.is_empty() {
             let charges: Vec<_> = records.iter().filter_map(|(it, _)| it.event.charge()).collect();
             let tokens: u64 = charges.iter().map(|(_, it)| it.input + it.output).sum();
-            let agent = charges
-                .first()
-                .map(|(it, _)| format!("{} on {}, {tokens} tokens, ", it.agent, it.model))
-                .unwrap_or_default();
+            let agent = charges.first().map_or_default(|(it, _)| {
+                format!("{} on {}, {tokens} tokens, ", it.agent, it.model)
+            });
             let seconds = (records[records.len() - 1].0.at.as_millisecond()
                 - records[0].0.at.as_millisecond()) as f64
                 / 1e3;

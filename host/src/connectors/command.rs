@@ -1,6 +1,7 @@
 //! Native commands that the user has declared.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::mem::DropGuard;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -125,7 +126,9 @@ impl CommandSettings {
             .context("cannot start the command")?;
         drop(command);
         let _lifeline = child.stdin.take();
-        let group = Group(child.id().and_then(|id| Pid::from_raw(id as i32)));
+        let leader = child.id().and_then(|id| Pid::from_raw(id as i32));
+        let group =
+            DropGuard::new(leader, |it| _ = it.map(|it| kill_process_group(it, Signal::KILL)));
 
         let (mut output, limit) =
             (Output::default(), self.seconds.map_or(DEFAULT_TIME, Seconds::duration));
@@ -150,15 +153,6 @@ impl CommandSettings {
     }
 }
 
-/// Kills a process group when it is dropped.
-struct Group(Option<Pid>);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        _ = self.0.map(|leader| kill_process_group(leader, Signal::KILL));
-    }
-}
-
 #[derive(Default)]
 struct Output {
     start: Vec<u8>,
@@ -179,6 +173,6 @@ impl Output {
             self.start.extend(format!("\n[{} bytes left out]\n", self.left_out).bytes());
         }
         self.start.extend(self.end);
-        String::from_utf8_lossy(&self.start).into()
+        String::from_utf8_lossy_owned(self.start)
     }
 }

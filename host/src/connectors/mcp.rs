@@ -47,9 +47,9 @@ impl ServerSettings {
     pub(crate) fn check(&self) -> Result<(), &'static str> {
         match (&self.url, self.command.is_empty()) {
             (None, false) if self.token_env.is_none() => Ok(()),
-            (Some(url), true) if self.env.is_empty() && self.pass_env.is_empty() => is_secure(url)
-                .then_some(())
-                .ok_or("`url` must be https://, unless it is on this machine"),
+            (Some(url), true) if self.env.is_empty() && self.pass_env.is_empty() => {
+                is_secure(url).ok_or("`url` must be https://, unless it is on this machine")
+            }
             _ => {
                 Err("give either `command`, with `env` and `pass_env`, or `url`, with `token_env`")
             }

@@ -70,7 +70,7 @@ impl<'a> Sink<'a> {
     }
 
     fn admit(&mut self, path: &Path) -> Result<PathBuf> {
-        let path = path.strip_prefix(".").unwrap_or(path);
+        let path = path.trim_prefix(".");
         ensure!(
             path.to_str().is_some_and(is_plain),
             "the archive holds the path {}, which leads outside it",

@@ -55,10 +55,9 @@ pub fn find(root: &Path, confined: bool, limits: &Limits) -> Result<Found> {
         for package in packages {
             match package {
                 Ok(package) => found.packages.push(package),
-                Err(why) => found.skipped.push(format!(
-                    "{}: {why:#}",
-                    folder.strip_prefix(&root).unwrap_or(&folder).display()
-                )),
+                Err(why) => {
+                    found.skipped.push(format!("{}: {why:#}", folder.trim_prefix(&root).display()))
+                }
             }
         }
         // An archive often wraps everything in one folder, which does not count as a level.
@@ -101,7 +100,7 @@ fn pack(folder: &Path, root: &Path, limits: &Limits) -> Result<Package> {
         .and_then(|name| files.remove(name))
         .context("its SKILL.md is a link that leads outside")?;
     files.insert(GUIDE_FILE.into(), guide);
-    let signature = files.remove(FOLDER_SIGNATURE).map(|it| String::from_utf8_lossy(&it).into());
+    let signature = files.remove(FOLDER_SIGNATURE).map(String::from_utf8_lossy_owned);
     let manifest = files.remove("skill.toml");
     let code: Vec<_> = files
         .keys()

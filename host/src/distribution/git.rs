@@ -30,7 +30,7 @@ impl Repository {
         let (address, fragment) = text.split_once('#').unwrap_or((text, ""));
         let spelt = match address.strip_prefix("git@").and_then(|rest| rest.split_once(':')) {
             Some((host, path)) => format!("ssh://git@{host}/{path}"),
-            None => address.strip_prefix("git+").unwrap_or(address).into(),
+            None => address.trim_prefix("git+").into(),
         };
         let Some(mut url) = Url::parse(&spelt).ok().filter(|_| spelt.contains("://")) else {
             return Ok(None);

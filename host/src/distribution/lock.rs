@@ -50,7 +50,7 @@ impl Lock {
             let Some(Origin { mut source, packages, .. }) = registry.origin(&skill.name)? else {
                 continue;
             };
-            let digest = Some(skill.digest).filter(|_| source != PYTHON);
+            let digest = (source != PYTHON).then_some(skill.digest);
             if let Some(relative) =
                 pathdiff::diff_paths(&source, folder).filter(|_| source.starts_with('/'))
             {

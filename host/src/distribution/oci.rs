@@ -3,16 +3,21 @@
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use docker_credential::{CredentialRetrievalError, DockerCredential};
-use oci_client::client::{ClientConfig, ClientProtocol};
+use oci_client::client::{ClientConfig, ClientProtocol, Config, ImageLayer};
+use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciImageManifest};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference};
-use oci_wasm::{WASM_LAYER_MEDIA_TYPE, WasmClient, WasmConfig};
+use serde_json::json;
 
 use super::download::{PATIENCE, collect};
 use crate::error::usage;
 use crate::sandbox::{Limits, is_loopback};
-use crate::skills::{Origin, Package};
+use crate::skills::{Contents, Origin, Package};
 use crate::store::Digest;
+
+// As the CNCF's Wasm OCI artifact layout has them. The client's constants are an older format's.
+const WASM_LAYER_MEDIA_TYPE: &str = "application/wasm";
+const WASM_CONFIG_MEDIA_TYPE: &str = "application/vnd.wasm.config.v0+json";
 
 /// The format allows only one layer, so the signature is an annotation of the manifest. It is in
 /// base64, because the client writes line breaks into JSON unescaped.
@@ -96,10 +101,27 @@ pub async fn publish(package: Package, target: &str) -> Result<()> {
         target.strip_prefix("oci://").ok_or_else(|| usage!("`{target}` must start with oci://"))?;
     let reference = reference(target)?;
     let (client, auth) = connect(&reference)?;
-    let (config, layer) = WasmConfig::from_raw_component(package.bytes, None)?;
+    let config = config(&package.bytes)?;
+    let layers = [ImageLayer::new(package.bytes, WASM_LAYER_MEDIA_TYPE.into(), None)];
     let annotations = package
         .signature
         .map(|signature| [(SIGNATURE.into(), BASE64_STANDARD.encode(signature))].into());
-    let pushed = WasmClient::new(client).push(&reference, &auth, layer, config, annotations).await;
+    let manifest = OciImageManifest {
+        media_type: Some(OCI_IMAGE_MEDIA_TYPE.into()),
+        ..OciImageManifest::build(&layers, &config, annotations)
+    };
+    let pushed = client.push(&reference, &layers, config, &auth, Some(manifest)).await;
     pushed.map(drop).with_context(|| login_hint(&reference))
+}
+
+fn config(component: &[u8]) -> Result<Config> {
+    let Contents { imports, exports, .. } = Contents::of(component).map_err(anyhow::Error::msg)?;
+    let config = json!({
+        "created": jiff::Timestamp::now(),
+        "architecture": "wasm",
+        "os": "wasip2",
+        "layerDigests": [Digest::of(component)],
+        "component": { "imports": imports, "exports": exports },
+    });
+    Ok(Config::new(config.to_string(), WASM_CONFIG_MEDIA_TYPE.into(), None))
 }

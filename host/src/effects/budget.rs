@@ -166,8 +166,7 @@ impl Budget {
     ) -> Result<usize, Shortfall> {
         let (none, run, name) =
             (Amounts::default(), self.run_totals(used), format!("agent {agent}"));
-        let own =
-            self.agent_caps.get(agent).map(|own| self.caps.agent.with(own)).unwrap_or_default();
+        let own = self.agent_caps.get(agent).map_or_default(|own| self.caps.agent.with(own));
         let scopes = [
             ("call", &self.caps.call, &none),
             (&name, &own, used.agents.get(agent).unwrap_or(&none)),
@@ -250,6 +249,6 @@ pub fn working_seconds(past: &[Record]) -> f64 {
         matches!(from.event, Event::Stopped(_))
             || matches!(to.event, Event::Resumed | Event::Answered { .. })
     };
-    let spans = past.windows(2).filter(|pair| !is_gap(&pair[0], &pair[1]));
-    spans.map(|pair| (pair[1].at.as_millisecond() - pair[0].at.as_millisecond()) as f64 / 1e3).sum()
+    let spans = past.array_windows().filter(|[from, to]| !is_gap(from, to));
+    spans.map(|[from, to]| (to.at.as_millisecond() - from.at.as_millisecond()) as f64 / 1e3).sum()
 }

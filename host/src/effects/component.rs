@@ -35,6 +35,8 @@ pub fn toolbox<'a>(
     tools
 }
 
+const CHEAP_TO_CONVERT_BYTES: usize = 16 << 10;
+
 type Cached = Option<(u64, Arc<Policy>)>;
 
 pub struct ComponentTool {
@@ -47,6 +49,8 @@ pub struct ComponentTool {
     index: usize,
     around: Arc<Surroundings>,
     schema: Schema,
+    /// The manifest adds nothing to what the function's types say.
+    has_derived_schema: bool,
     export: OnceLock<Export>,
     /// With the store's revision, for each kind of leave.
     policies: Mutex<[Cached; 3]>,
@@ -64,11 +68,18 @@ impl Tool for ComponentTool {
 
     fn check(&self, arguments: &Value) -> Result<(), String> {
         let limits = &self.around.limits;
-        if json_size(arguments) > limits.result_bytes() {
+        let size = json_size(arguments);
+        if size > limits.result_bytes() {
             return Err(format!(
                 "they are larger than {} MiB (limits.result_mib)",
                 limits.result_mib
             ));
+        }
+        // The codec accepts just what a derived schema does, and a process takes a millisecond to
+        // compile its first schema.
+        let fits = || skills::from_json(&self.function().parameters, arguments).is_some();
+        if size < CHEAP_TO_CONVERT_BYTES && self.has_derived_schema && fits() {
+            return Ok(());
         }
         self.schema.check(arguments)
     }
@@ -94,10 +105,8 @@ impl Tool for ComponentTool {
     }
 
     fn hosts(&self) -> Vec<HostRule> {
-        let granted = self
-            .policy(Leave::Reading)
-            .map(|policy| policy.hosts.granted.clone())
-            .unwrap_or_default();
+        let granted =
+            self.policy(Leave::Reading).map_or_default(|policy| policy.hosts.granted.clone());
         granted
             .into_iter()
             .filter_map(|rule| if self.only_reads() { rule.for_reading() } else { Some(rule) })
@@ -117,6 +126,8 @@ impl ComponentTool {
         around: &Arc<Surroundings>,
     ) -> Self {
         let function = &skill.description.functions[index];
+        let manifest = skill.description.manifest.as_ref();
+        let notes = manifest.and_then(|it| it.tools.get(&function.name));
         Self {
             registry: registry.clone(),
             name: skill.tool_name(function),
@@ -124,6 +135,7 @@ impl ComponentTool {
             code: skill.clone(),
             around: around.clone(),
             schema: Schema::new(function.schema.clone()),
+            has_derived_schema: notes.is_none_or(|it| it.schema.is_none()),
             index,
             export: OnceLock::new(),
             policies: Mutex::default(),

@@ -229,7 +229,7 @@ impl Door<'_> {
             tier: tool.tier(),
             can_send: &|| tool.can_send(),
             arguments,
-            totals: &|| self.books.map(|it| it.budget.totals()).unwrap_or_default().to_json(),
+            totals: &|| self.books.map_or_default(|it| it.budget.totals()).to_json(),
             results: &|| history.map_or(json!([]), History::results),
         });
         // Sandboxed tools are stopped at the broker instead, and only if they do make a request.

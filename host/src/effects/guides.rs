@@ -199,7 +199,7 @@ fn terms(query: &str) -> impl Iterator<Item = String> {
             letters if letters.len() > 2 && letters.iter().any(|c| *c >= '\u{2e80}') => {
                 letters.windows(2).map(String::from_iter).collect()
             }
-            letters if letters.len() > 3 => vec![word.strip_suffix('s').unwrap_or(word).into()],
+            letters if letters.len() > 3 => vec![word.trim_suffix('s').into()],
             letters if letters.len() > 1 => vec![word.into()],
             _ => Vec::new(),
         }

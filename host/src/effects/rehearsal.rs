@@ -90,7 +90,7 @@ impl Tool for Rehearsed {
     }
 
     fn hosts(&self) -> Vec<HostRule> {
-        self.real.as_ref().map(|it| it.hosts()).unwrap_or_default()
+        self.real.as_ref().map_or_default(|it| it.hosts())
     }
 
     fn only_reads(&self) -> bool {

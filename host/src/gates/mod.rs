@@ -135,8 +135,7 @@ impl Gates {
                     (Consequence::Deny, Some("it could not be evaluated".into()))
                 }
             };
-            let label =
-                format!("[rules.{name}]{}", why.map_or(String::new(), |it| format!(": {it}")));
+            let label = format!("[rules.{name}]{}", why.map_or_default(|it| format!(": {it}")));
             match then {
                 _ if rule.warn_only => decision.warnings.push(format!("would {then}: {label}")),
                 Consequence::Deny => decision.tighten(Verdict::Deny, || label),

@@ -118,14 +118,14 @@ impl Principal {
     }
 
     pub(super) fn describe(&self) -> Value {
-        let mut facts = self.standing.as_ref().map(|it| it.0.facts.clone()).unwrap_or_default();
+        let mut facts = self.standing.as_ref().map_or_default(|it| it.0.facts.clone());
         facts.insert("name".into(), self.name.as_str().into());
         facts.insert("role".into(), self.role_name().into());
         facts.into()
     }
 
     pub(super) fn describe_role(&self) -> Value {
-        let mut facts = self.standing.as_ref().map(|it| it.1.facts.clone()).unwrap_or_default();
+        let mut facts = self.standing.as_ref().map_or_default(|it| it.1.facts.clone());
         facts.insert("name".into(), self.role_name().into());
         facts.into()
     }

@@ -74,7 +74,7 @@ impl ToolTable {
 
     /// For each key, a tool's own entry decides, and failing that the strictest pattern.
     pub(crate) fn terms(&self, tool: &str) -> Terms {
-        let own = self.0.get(tool).map(Entry::terms).unwrap_or_default();
+        let own = self.0.get(tool).map_or_default(Entry::terms);
         let all = || self.matching(tool).map(|(_, terms)| terms);
         Terms {
             verdict: own.verdict.or_else(|| all().filter_map(|it| it.verdict).max()),

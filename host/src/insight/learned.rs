@@ -138,11 +138,8 @@ impl Runs {
 
     /// Has a proposed rule enforced, or only warn, in runs and sessions that start from now on.
     pub fn enforce_rule(&self, name: &str, enforced: bool) -> Result<()> {
-        match self.store.enforce_rule(name, enforced)? {
-            true => Ok(()),
-            false => Err(usage!(
-                "no rule `{name}` has been proposed. `tackroom rules` lists those that have"
-            )),
-        }
+        self.store.enforce_rule(name, enforced)?.ok_or_else(|| {
+            usage!("no rule `{name}` has been proposed. `tackroom rules` lists those that have")
+        })
     }
 }

@@ -87,7 +87,7 @@ impl Transcript {
 
     pub fn tell(&mut self, said: &[Said]) {
         self.most_tokens += most_tokens(&said);
-        let asked = self.messages.last().map(|it| it.content.tool_calls()).unwrap_or_default();
+        let asked = self.messages.last().map_or_default(|it| it.content.tool_calls());
         let (mut results, mut texts) = (Vec::new(), Vec::new());
         for said in said {
             match said {

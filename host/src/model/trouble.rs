@@ -38,7 +38,7 @@ impl From<genai::Error> for Trouble {
                 Err(error) => {
                     let chain =
                         || std::iter::successors(Some(&*error as &dyn Error), |&it| it.source());
-                    let cause = chain().last().map(ToString::to_string).unwrap_or_default();
+                    let cause = chain().last().map_or_default(ToString::to_string);
                     match chain()
                         .any(|it| it.downcast_ref().is_some_and(reqwest::Error::is_connect))
                     {

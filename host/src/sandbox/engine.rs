@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use rustix::process::{Resource, getrlimit};
-use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, WasmFeatures};
 
 pub const TOOL_SLOTS: u32 = 64;
 pub const SPARE_SLOTS: u32 = 4;
@@ -13,6 +13,27 @@ pub const INSTANCES_EACH: u32 = 48;
 pub const MEMORIES_EACH: u32 = 4;
 pub const TABLES_EACH: u32 = 8;
 pub const TABLE_ELEMENTS: usize = 200_000;
+
+/// All that a guest may use, so that no release of Wasmtime switches a proposal on unseen. Threads,
+/// 64-bit memories, collected objects and exceptions would escape the limits.
+const FEATURES: WasmFeatures = WasmFeatures::FLOATS
+    .union(WasmFeatures::MUTABLE_GLOBAL)
+    .union(WasmFeatures::SIGN_EXTENSION)
+    .union(WasmFeatures::SATURATING_FLOAT_TO_INT)
+    .union(WasmFeatures::MULTI_VALUE)
+    .union(WasmFeatures::BULK_MEMORY)
+    .union(WasmFeatures::REFERENCE_TYPES)
+    .union(WasmFeatures::FUNCTION_REFERENCES)
+    // Without `GC_TYPES`, this allows only subtypes and recursion among the types of functions.
+    .union(WasmFeatures::GC)
+    .union(WasmFeatures::SIMD)
+    .union(WasmFeatures::RELAXED_SIMD)
+    .union(WasmFeatures::TAIL_CALL)
+    .union(WasmFeatures::EXTENDED_CONST)
+    .union(WasmFeatures::MULTI_MEMORY)
+    .union(WasmFeatures::WIDE_ARITHMETIC)
+    .union(WasmFeatures::COMPONENT_MODEL)
+    .union(WasmFeatures::CM_MAP);
 
 /// With pagemap scan this resets as fast as far more, and an idle slot keeps no more than this.
 const KEEP_RESIDENT: usize = 2 << 20;
@@ -32,8 +53,9 @@ pub enum Lifetime {
 pub fn build(lifetime: Lifetime) -> Result<Engine> {
     let mut config = Config::new();
     config
+        .wasm_features(WasmFeatures::all(), false)
+        .wasm_features(FEATURES, true)
         .epoch_interruption(true)
-        .wasm_memory64(false)
         // Replay needs phases to compute the same on every machine.
         .cranelift_nan_canonicalization(true)
         .relaxed_simd_deterministic(true)

@@ -30,8 +30,7 @@ impl OutputStream for Log {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
         let mut tail = self.tail.lock();
         tail.extend(&bytes[bytes.len().saturating_sub(self.capacity)..]);
-        let excess = tail.len().saturating_sub(self.capacity);
-        tail.drain(..excess);
+        tail.retain_back(self.capacity);
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! The clock that makes running guests yield.
 
+use std::mem::DropGuard;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, Thread};
@@ -23,8 +24,6 @@ struct State {
     stopped: AtomicBool,
 }
 
-pub struct Ticking<'a>(&'a State);
-
 impl Ticker {
     pub fn start(engines: [&Engine; 2]) -> Self {
         let state = Arc::<State>::default();
@@ -33,12 +32,12 @@ impl Ticker {
     }
 
     /// Keeps the clock going until the result is dropped.
-    pub fn keep_ticking(&self) -> Ticking<'_> {
+    pub fn keep_ticking(&self) -> impl Sized {
         self.state.guests.fetch_add(1, SeqCst);
         self.state.used.store(true, SeqCst);
         // This makes no system call unless the thread is parked.
         self.thread.unpark();
-        Ticking(&self.state)
+        DropGuard::new(&self.state.guests, |guests| _ = guests.fetch_sub(1, SeqCst))
     }
 }
 
@@ -53,12 +52,6 @@ fn tick(state: &State, engines: &[EngineWeak]) {
         if idle > IDLE_TICKS {
             thread::park();
         }
-    }
-}
-
-impl Drop for Ticking<'_> {
-    fn drop(&mut self) {
-        self.0.guests.fetch_sub(1, SeqCst);
     }
 }
 

@@ -26,9 +26,7 @@ impl Refusal {
 }
 
 pub fn allow(is_allowed: bool, what: &str) -> Reply<()> {
-    is_allowed
-        .then_some(())
-        .ok_or_else(|| Refusal(StatusCode::FORBIDDEN, format!("your role may not {what}")))
+    is_allowed.ok_or_else(|| Refusal(StatusCode::FORBIDDEN, format!("your role may not {what}")))
 }
 
 pub fn require(caller: &Caller, ability: Ability) -> Reply<()> {

@@ -112,11 +112,7 @@ pub async fn authenticate(
 ) -> Reply<Response> {
     let Service { host, settings, .. } = &*guard.service;
     let caller = host.authenticate(bearer(request.headers()).unwrap_or_default(), settings)?;
-    if guard
-        .rate
-        .check_key(&caller.as_ref().map(|it| it.principal.clone()).unwrap_or_default())
-        .is_err()
-    {
+    if guard.rate.check_key(&caller.as_ref().map_or_default(|it| it.principal.clone())).is_err() {
         let refusal = Refusal(
             StatusCode::TOO_MANY_REQUESTS,
             "that is more than serve.requests_per_second".into(),

@@ -51,7 +51,7 @@ impl Api {
         handler: H,
     ) -> Self {
         let name = std::any::type_name::<H>().rsplit("::").next();
-        let names = path.split('/').filter_map(|it| it.strip_prefix('{')?.strip_suffix('}'));
+        let names = path.split('/').filter_map(|it| it.strip_circumfix('{', '}'));
         let parameter = |name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string", "minLength": 1 } });
         let error = json!({ "type": "object", "required": ["error"], "properties": { "error": { "type": "string" } } });
         let mut operation = json!({

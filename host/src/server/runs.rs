@@ -109,7 +109,7 @@ impl Service {
             workflow: Some(choose("workflow", &self.workflows, new.workflow.as_deref())?.0.clone()),
             overrides: self.terms(caller, workspace)?.1,
             goal: new.goal,
-            input: new.input.map(Value::from).unwrap_or_default(),
+            input: new.input.map_or_default(Value::from),
             idempotency_key: new.idempotency_key.filter(|it| !it.is_empty()),
             approve_plan: new.approve_plan,
             no_apply: new.no_apply,

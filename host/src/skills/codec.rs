@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 use wasmtime::component::Val;
 
 use super::shape::{Case, Field, Integer, Shape};
+use crate::text::plain;
 
 const BASE64: GeneralPurpose =
     GeneralPurpose::new(&base64::alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
@@ -31,6 +32,10 @@ fn value(shape: &Shape, json: &Value) -> Option<Val> {
         }
         Shape::List(item) => {
             Val::List(json.as_array()?.iter().map(|it| value(item, it)).collect::<Option<_>>()?)
+        }
+        Shape::Map(keys, values) => {
+            let entry = |(name, it): (&String, _)| Some((key(keys, name)?, value(values, it)?));
+            Val::Map(json.as_object()?.iter().map(entry).collect::<Option<_>>()?)
         }
         Shape::Tuple(shapes) => {
             let items = json.as_array().filter(|items| items.len() == shapes.len())?;
@@ -67,6 +72,15 @@ fn value(shape: &Shape, json: &Value) -> Option<Val> {
             (_, payload) => Val::Result(Err(payload)),
         },
     })
+}
+
+/// A key that is not text has just one spelling, so that no two names stand for the same entry.
+fn key(shape: &Shape, name: &str) -> Option<Val> {
+    if matches!(shape, Shape::Char | Shape::String) {
+        return value(shape, &name.into());
+    }
+    let parsed = value(shape, &name.parse().ok()?)?;
+    (plain(&to_json(shape, parsed.clone())) == name).then_some(parsed)
 }
 
 fn integer(kind: Integer, json: &Value) -> Option<Val> {
@@ -134,6 +148,11 @@ pub fn to_json(shape: &Shape, value: Val) -> Value {
         }
         (Shape::List(item), Val::List(items)) => {
             items.into_iter().map(|it| to_json(item, it)).collect()
+        }
+        // Of entries with one key the last counts, as in the component model.
+        (Shape::Map(keys, values), Val::Map(entries)) => {
+            let entry = |(key, it)| (plain(&to_json(keys, key)).into_owned(), to_json(values, it));
+            entries.into_iter().map(entry).collect()
         }
         (Shape::Tuple(shapes), Val::Tuple(items)) => {
             shapes.iter().zip(items).map(|(shape, it)| to_json(shape, it)).collect()

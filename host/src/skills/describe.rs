@@ -54,6 +54,7 @@ pub struct Function {
 impl Description {
     /// All but what takes reading the code.
     pub(crate) fn outline(contents: &Contents) -> Result<Self, String> {
+        check_wasi_version(contents)?;
         let manifest = contents.manifest.map(|bytes| Manifest::parse(&UTF_8.decode(bytes).0));
         let guide = contents.files.get(GUIDE_FILE).map(|bytes| Guide::parse(bytes));
         Ok(Self {
@@ -94,7 +95,7 @@ impl Description {
             return Err(format!("it exports more than {MOST_TOOLS} functions"));
         }
         for (interface, function) in &exports {
-            let short = interface.as_deref().map_or("", short_name);
+            let short = interface.as_deref().map_or_default(short_name);
             docs.add_function(short, function);
             let shared =
                 exports.iter().filter(|(_, other)| other.name == function.name).count() > 1;
@@ -161,7 +162,7 @@ impl Function {
         }
         let names: Vec<_> = function.params.iter().map(|it| it.name.as_str()).collect();
         let (description, each) =
-            docs.function(interface.as_deref().map_or("", short_name), &function.name, &names);
+            docs.function(interface.as_deref().map_or_default(short_name), &function.name, &names);
         let mut reader = ShapeReader::new(resolve, docs);
         let parameters = (function.params.iter().zip(each))
             .map(|(it, docs)| {
@@ -204,6 +205,18 @@ fn exports(resolve: &Resolve, world: WorldId) -> Vec<(Option<String>, &wit_parse
         WorldItem::Type { .. } => Vec::new(),
     });
     exports.collect()
+}
+
+/// The compiler would refuse it too, but could only name the first async type that it met.
+fn check_wasi_version(contents: &Contents) -> Result<(), String> {
+    let mut names = contents.imports.iter().chain(&contents.exports);
+    match names.find(|name| name.starts_with("wasi:") && name.contains("@0.3.")) {
+        Some(name) => Err(format!(
+            "it needs WASI 0.3 ({}), which is off while Wasmtime gives it no security patches. Rebuild it for WASI 0.2",
+            visible(name)
+        )),
+        None => Ok(()),
+    }
 }
 
 fn check_contract(resolve: &Resolve, world: WorldId) -> Result<(), String> {

@@ -169,14 +169,11 @@ impl Grant {
 /// The names of secrets and config values become environment variables.
 pub fn check_variable(name: &str) -> Result<(), String> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    match !name.is_empty()
+    let is_valid = !name.is_empty()
         && !name.starts_with('-')
         && name.len() <= 128
-        && name.chars().all(allowed)
-    {
-        true => Ok(()),
-        false => Err(format!(
-            "`{name}` cannot name a secret or a value: use letters, digits, `_` and `-`"
-        )),
-    }
+        && name.chars().all(allowed);
+    is_valid.ok_or_else(|| {
+        format!("`{name}` cannot name a secret or a value: use letters, digits, `_` and `-`")
+    })
 }

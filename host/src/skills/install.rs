@@ -95,7 +95,7 @@ impl Registry {
             .find(&name)?
             .map(|old| self.stored_grant(&old).map(|grant| (old, grant)))
             .transpose()?;
-        let grant = skill.requests().map(Grant::accepting).unwrap_or_default();
+        let grant = skill.requests().map_or_default(Grant::accepting);
         Ok(Proposal { skill, grant, replaces, warnings, origin: package.origin })
     }
 
@@ -202,7 +202,7 @@ fn check_form(bytes: &[u8], limits: &Limits) -> Result<(), String> {
 }
 
 fn load_problem(error: &anyhow::Error) -> String {
-    let cause = error.chain().nth(1).map(ToString::to_string).unwrap_or_default();
+    let cause = error.chain().nth(1).map_or_default(ToString::to_string);
     match cause.contains("matching implementation was not found") {
         true => format!(
             "{cause}. This host provides WASI 0.2, wasi:config/store and {}. Rebuild it against those, or compose it with a component that provides the import",

@@ -89,13 +89,10 @@ impl Manifest {
 /// Names end up in tool names, commands and the path of the state folder.
 pub fn check_name(name: &str) -> Result<(), String> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
-    match name.starts_with(|c: char| c.is_ascii_alphanumeric())
+    let is_valid = name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(allowed)
-        && name.len() <= 64
-    {
-        true => Ok(()),
-        false => Err(format!(
+        && name.len() <= 64;
+    is_valid.ok_or_else(|| format!(
             "`{name}` cannot name a skill: use up to 64 letters, digits, `-` and `_`, starting with a letter or digit"
-        )),
-    }
+        ))
 }

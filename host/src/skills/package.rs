@@ -55,16 +55,33 @@ pub struct Contents<'a> {
     /// It has something other than custom sections.
     pub has_code: bool,
     pub has_start_function: bool,
+    /// The names of its own imports and exports, without those of the components inside it.
+    pub imports: Vec<&'a str>,
+    pub exports: Vec<&'a str>,
 }
 
 impl<'a> Contents<'a> {
     /// Sections count at any depth, since a compiler puts its own inside the core module.
     pub fn of(component: &'a [u8]) -> Result<Self, String> {
-        let mut contents = Self::default();
+        let (mut contents, mut depth) = (Self::default(), 0);
+        let malformed = |error: wasmparser::Error| error.to_string();
         for payload in Parser::new(0).parse_all(component) {
-            match payload.map_err(|error| error.to_string())? {
+            match payload.map_err(malformed)? {
                 Payload::CustomSection(section) => contents.add(section.name(), section.data())?,
-                Payload::Version { .. } | Payload::End(_) => {}
+                Payload::Version { .. } => depth += 1,
+                Payload::End(_) => depth -= 1,
+                Payload::ComponentImportSection(section) if depth == 1 => {
+                    contents.has_code = true;
+                    for import in section {
+                        contents.imports.push(import.map_err(malformed)?.name.name);
+                    }
+                }
+                Payload::ComponentExportSection(section) if depth == 1 => {
+                    contents.has_code = true;
+                    for export in section {
+                        contents.exports.push(export.map_err(malformed)?.name.name);
+                    }
+                }
                 Payload::StartSection { .. } | Payload::ComponentStartSection { .. } => {
                     contents.has_start_function = true
                 }

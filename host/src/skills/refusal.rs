@@ -60,7 +60,7 @@ impl Speaker<'_> {
 
     fn file(&self, refusal: &FileRefusal) -> (String, String) {
         let named = |root: &Path, path: &Path| match root == self.workspace {
-            true if path.as_os_str().is_empty() => "the workspace".into(),
+            true if path.is_empty() => "the workspace".into(),
             true => path.display().to_string(),
             false => root.join(path).display().to_string(),
         };

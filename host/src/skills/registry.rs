@@ -231,5 +231,5 @@ pub fn is_built_in(name: &str) -> bool {
 
 /// A built-in skill starts with what accepting it would grant.
 fn first_grant(skill: &Skill) -> Grant {
-    skill.requests().filter(|_| skill.built_in).map(Grant::accepting).unwrap_or_default()
+    skill.requests().filter(|_| skill.built_in).map_or_default(Grant::accepting)
 }

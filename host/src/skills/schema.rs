@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::shape::{Case, Field, Shape};
+use super::shape::{Case, Field, Integer, Shape};
 
 const BASE64: &str = "^(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$";
 
@@ -19,6 +19,7 @@ pub fn schema(shape: &Shape) -> Value {
         Shape::String => json!({ "type": "string" }),
         Shape::Bytes => json!({ "type": "string", "contentEncoding": "base64", "pattern": BASE64 }),
         Shape::List(item) => json!({ "type": "array", "items": schema(item) }),
+        Shape::Map(keys, values) => map(keys, values),
         Shape::Tuple(items) => {
             let schemas: Vec<_> = items.iter().map(schema).collect();
             // `items` adds nothing here, but some providers reject an array without it.
@@ -69,6 +70,44 @@ pub fn object(fields: &[Field]) -> Value {
     json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
 }
 
+fn map(keys: &Shape, values: &Shape) -> Value {
+    let mut map = json!({ "type": "object", "additionalProperties": schema(values) });
+    map["propertyNames"] = match keys {
+        Shape::String => return map,
+        Shape::Bool => json!({ "enum": ["true", "false"] }),
+        Shape::Integer(integer) => decimal_names(*integer),
+        character => schema(character),
+    };
+    map
+}
+
+/// A key is a string, so only a pattern can hold it to the bounds of an integer.
+fn decimal_names(integer: Integer) -> Value {
+    let (minimum, maximum) = integer.bounds();
+    let mut choices = format!("0|{}", from_one_to(maximum));
+    if minimum < 0 {
+        choices += &format!("|-(?:{})", from_one_to(minimum.unsigned_abs()));
+    }
+    let description = format!("An integer from {minimum} to {maximum}.");
+    json!({ "pattern": format!("^(?:{choices})$"), "description": description })
+}
+
+/// A pattern for the numbers up to `limit`, which has several digits: the shorter ones, those that
+/// first differ from it by a lower digit, and itself.
+fn from_one_to(limit: u64) -> String {
+    let digits = limit.to_string();
+    let mut choices = vec![format!("[1-9][0-9]{{0,{}}}", digits.len() - 2)];
+    for (place, digit) in digits.bytes().map(|it| it - b'0').enumerate() {
+        let (lowest, remaining) = (u8::from(place == 0), digits.len() - place - 1);
+        if digit > lowest {
+            let same = &digits[..place];
+            choices.push(format!("{same}[{lowest}-{}][0-9]{{{remaining}}}", digit - 1));
+        }
+    }
+    choices.push(digits);
+    choices.join("|")
+}
+
 fn names(cases: &[Case]) -> Value {
     let documented = cases.iter().filter(|case| !case.docs.is_empty());
     let docs: Vec<_> = documented.map(|case| format!("{}: {}", case.name, case.docs)).collect();
@@ -102,7 +141,7 @@ fn nullable(mut schema: Value) -> Value {
 
 fn described(mut schema: Value, docs: &str) -> Value {
     if !docs.is_empty() {
-        let own = schema["description"].as_str().map(|own| format!("\n{own}")).unwrap_or_default();
+        let own = schema["description"].as_str().map_or_default(|own| format!("\n{own}"));
         schema["description"] = format!("{docs}{own}").into();
     }
     schema

@@ -20,6 +20,8 @@ pub enum Shape {
     String,
     Bytes,
     List(Box<Shape>),
+    /// The key is a boolean, an integer, a character or a string.
+    Map(Box<Shape>, Box<Shape>),
     Tuple(Vec<Shape>),
     Record(Vec<Field>),
     Option(Box<Shape>),
@@ -166,6 +168,9 @@ impl<'a> ShapeReader<'a> {
                 Shape::Integer(Integer::U8) => Shape::Bytes,
                 item => Shape::List(item.into()),
             },
+            TypeDefKind::Map(key, value) => {
+                Shape::Map(self.read(key, depth)?.into(), self.read(value, depth)?.into())
+            }
             TypeDefKind::Option(inner) => Shape::Option(self.read(inner, depth)?.into()),
             TypeDefKind::Type(aliased) => self.read(aliased, depth)?,
             TypeDefKind::Handle(_) => return Err("JSON cannot hold a resource".into()),

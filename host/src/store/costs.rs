@@ -124,7 +124,7 @@ impl Store {
             "SELECT {0}, {sums} + {worked} * coalesce(sum(worked), 0) FROM {table} WHERE {conditions} {1}
              ORDER BY sum(usd) DESC, sum(input + output) DESC LIMIT {limit}",
             by.unwrap_or("''"),
-            by.map(|it| format!("GROUP BY {it} HAVING sum(requests + calls + input) > 0")).unwrap_or_default(),
+            by.map_or_default(|it| format!("GROUP BY {it} HAVING sum(requests + calls + input) > 0")),
         );
         self.all(&sql, params_from_iter(values), |row| {
             let cost = Cost {

@@ -150,7 +150,7 @@ impl Board {
     }
 
     fn claim(&self, call: &Invocation) -> Reply {
-        let skills = call.arguments["skills"].as_array().map_or(&[][..], Vec::as_slice);
+        let skills = call.arguments["skills"].as_array().map_or_default(Vec::as_slice);
         let posted = call.log().post(call, 0, |entries| {
             // Every version is looked at, so that writing over a claim does not free the item.
             let is_free = |key| entries.of(key).iter().all(|it| it.value["claimed_by"].is_null());

@@ -171,6 +171,6 @@ impl Courier<'_> {
     }
 
     fn shown(&self, path: &std::path::Path) -> PathBuf {
-        path.strip_prefix(&self.spec.workspace).unwrap_or(path).into()
+        path.trim_prefix(&self.spec.workspace).into()
     }
 }

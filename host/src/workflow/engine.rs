@@ -29,7 +29,7 @@ pub async fn run_workflow(
     loop {
         let (step, visit) = (&steps[&name], scope.visits(&name) + 1);
         if let Some(limit) = step.max_visits.filter(|limit| visit > limit.get() as usize) {
-            let why = scope.given["reason"].as_str().map(|it| format!(" {it}")).unwrap_or_default();
+            let why = scope.given["reason"].as_str().map_or_default(|it| format!(" {it}"));
 
             return Ok(StepOutcome::failed(format!(
                 "The step `{name}` reached its limit of {limit} (max_visits).{why}"

@@ -154,13 +154,13 @@ impl Equipment {
     }
 
     fn require_tool(&self, file: &Workflow, name: &str) -> Result<()> {
-        match self.tools.contains_key(name) || blackboard::toolbox(file).contains_key(name) {
-            true => Ok(()),
-            false => Err(usage!(
+        let exists = self.tools.contains_key(name) || blackboard::toolbox(file).contains_key(name);
+        exists.ok_or_else(|| {
+            usage!(
                 "there is no tool `{name}`.{}",
                 suggest(name, self.tools.keys().map(String::as_str))
-            )),
-        }
+            )
+        })
     }
 
     pub fn agent(&self, file: &Workflow, name: &str) -> AgentConfig {

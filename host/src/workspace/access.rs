@@ -64,10 +64,8 @@ impl Access {
         {
             return Err(FileRefusal::Private(relative.into()));
         }
-        match mount.read.admits(relative, is_folder) {
-            true => Ok(()),
-            false => Err(FileRefusal::Read { root: mount.root.clone(), path: relative.into() }),
-        }
+        let refusal = || FileRefusal::Read { root: mount.root.clone(), path: relative.into() };
+        mount.read.admits(relative, is_folder).ok_or_else(refusal)
     }
 
     pub(super) fn may_write(
@@ -120,7 +118,7 @@ impl Mount {
 /// time in that, which parses both.
 pub(super) fn within<'p>(folder: &Path, path: &'p Path) -> Option<&'p Path> {
     let folder = folder.as_os_str().as_bytes();
-    match path.as_os_str().as_bytes().strip_prefix(folder.strip_suffix(b"/").unwrap_or(folder))? {
+    match path.as_os_str().as_bytes().strip_prefix(folder.trim_suffix(b"/"))? {
         [b'/', rest @ ..] | rest @ [] => Some(Path::new(OsStr::from_bytes(rest))),
         _ => None,
     }

@@ -63,8 +63,7 @@ impl Disk {
 
     pub fn link_target(&mut self, path: &Path) -> io::Result<String> {
         let (parent, name) = self.parent(path)?;
-        let target = parent.read_link_contents(name)?.into_os_string();
-        target.into_string().map_err(|_| Errno::ILSEQ.into())
+        parent.read_link_contents(name)?.into_string().map_err(|_| Errno::ILSEQ.into())
     }
 
     /// Opens a regular file. A FIFO or a device swapped in for one fails, and does not block.

@@ -40,7 +40,7 @@ impl Quota {
 
 fn spend(used: &AtomicU64, amount: u64, limit: u64) -> Option<()> {
     let within = |used: u64| used.checked_add(amount).filter(|total| *total <= limit);
-    used.fetch_update(Relaxed, Relaxed, within).ok().map(drop)
+    used.try_update(Relaxed, Relaxed, within).ok().map(drop)
 }
 
 /// The content of a file that a call is writing. It holds no descriptor, as there may be many.

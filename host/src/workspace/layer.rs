@@ -128,7 +128,7 @@ impl Layer {
         &'a self,
         root: &'a Path,
     ) -> impl Iterator<Item = (&'a Path, &'static str)> {
-        self.summary().map(move |(path, verb)| (path.strip_prefix(root).unwrap_or(path), verb))
+        self.summary().map(move |(path, verb)| (path.trim_prefix(root), verb))
     }
 
     /// Each changed path, with `added`, `changed` or `deleted`. A folder is listed only when

@@ -104,7 +104,7 @@ fn walk(
 }
 
 fn shown(path: &Path) -> String {
-    path.strip_prefix("/workspace").unwrap_or(path).display().to_string()
+    path.trim_prefix("/workspace").display().to_string()
 }
 
 struct Hits<'a> {

@@ -30,7 +30,7 @@ fn refuse_damaged(content: &[u8]) -> io::Result<()> {
 
 impl Folder {
     fn at(&self, path: &Path) -> PathBuf {
-        self.0.join(path.strip_prefix("/").unwrap_or(path))
+        self.0.join(path.trim_prefix("/"))
     }
 }
 

@@ -99,7 +99,7 @@ pub struct AddArguments {
     /// Build the project in SOURCE, and keep rebuilding and reloading it on save
     #[arg(long)]
     pub dev: bool,
-    /// For `python`: add a pure-Python package, such as tabulate==0.9.0
+    /// For `python`: add a pure-Python package, such as tabulate==0.10.0
     #[arg(long = "with", value_name = "PACKAGE", conflicts_with = "dev")]
     pub packages: Vec<String>,
 }

@@ -35,7 +35,7 @@ pub fn variables(runs: &Runs, report: &Report, past: &[Record], data: &Value) ->
     let changes = last_stop(&runs.store, &report.run.id)?.changes;
     let files = report.changes.iter().filter_map(|it| {
         let content = changes.content(&report.run.workspace.join(&it.path), &runs.store.blobs)?;
-        Some((it.path.to_string_lossy(), String::from_utf8_lossy(&content).into_owned()))
+        Some((it.path.to_string_lossy(), String::from_utf8_lossy_owned(content)))
     });
     let steps = past
         .iter()

@@ -117,8 +117,6 @@ impl TestCase {
             return Err(format!("there is no variable `{name}`.{}", suggest(name, VARIABLES)));
         }
         let is_whole = !self.name.is_empty() && self.goal.is_some() && !self.assert.is_empty();
-        is_whole
-            .then_some(())
-            .ok_or("a case needs a `name`, a `goal` and something to `assert`".into())
+        is_whole.ok_or("a case needs a `name`, a `goal` and something to `assert`".into())
     }
 }

@@ -213,8 +213,8 @@ impl fmt::Display for HostRule {
         let Some(Place { scheme, host, subdomains, port, path }) = &self.place else {
             return write!(out, "*");
         };
-        let scheme = scheme.as_ref().map(|scheme| format!("{scheme}://")).unwrap_or_default();
-        let port = port.map(|port| format!(":{port}")).unwrap_or_default();
+        let scheme = scheme.as_ref().map_or_default(|scheme| format!("{scheme}://"));
+        let port = port.map_or_default(|port| format!(":{port}"));
         write!(out, "{scheme}{}{host}{port}{path}", if *subdomains { "*." } else { "" })
     }
 }

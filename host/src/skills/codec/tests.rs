@@ -11,6 +11,10 @@ use crate::skills::shape::{Case, Field, Integer, Shape};
 use crate::validation::Schema;
 
 const NAMES: [&str; 4] = ["a", "some", "ok", "err"];
+const INTEGERS: [Integer; 8] = {
+    use Integer::*;
+    [U8, U16, U32, U64, S8, S16, S32, S64]
+};
 
 fn cases(payloads: Vec<Option<Shape>>, names: &[&str]) -> Vec<Case> {
     let case =
@@ -19,17 +23,19 @@ fn cases(payloads: Vec<Option<Shape>>, names: &[&str]) -> Vec<Case> {
 }
 
 fn shapes() -> impl Strategy<Value = Shape> {
-    use Integer::*;
     let plain = [Shape::Bool, Shape::F32, Shape::F64, Shape::Char, Shape::String, Shape::Bytes];
     let named = [Shape::Enum, Shape::Flags].map(|kind| kind(cases(vec![None; 3], &NAMES)));
-    let leaves =
-        [&plain[..], &named, &[U8, U16, U32, U64, S8, S16, S32, S64].map(Shape::Integer)].concat();
-    prop::sample::select(leaves).prop_recursive(4, 16, 3, |inner| {
+    let leaves = [&plain[..], &named, &INTEGERS.map(Shape::Integer)].concat();
+    let keys =
+        [&[Shape::Bool, Shape::Char, Shape::String][..], &INTEGERS.map(Shape::Integer)].concat();
+    prop::sample::select(leaves).prop_recursive(4, 16, 3, move |inner| {
         let field =
             |(shape, name): (_, &str)| Field { name: name.into(), docs: String::new(), shape };
         let payloads = |count| prop::collection::vec(prop::option::of(inner.clone()), count);
         prop_oneof![
             inner.clone().prop_map(|it| Shape::List(it.into())),
+            (prop::sample::select(keys.clone()), inner.clone())
+                .prop_map(|(key, it)| Shape::Map(key.into(), it.into())),
             inner.clone().prop_map(|it| Shape::Option(it.into())),
             inner.clone().prop_map(|it| Shape::Option(Shape::Option(it.into()).into())),
             prop::collection::vec(inner.clone(), 1..4).prop_map(Shape::Tuple),
@@ -72,6 +78,12 @@ fn values(shape: &Shape) -> BoxedStrategy<Val> {
             prop::collection::vec(any::<u8>().prop_map(Val::U8), 0..8).prop_map(Val::List).boxed()
         }
         Shape::List(item) => prop::collection::vec(values(item), 0..3).prop_map(Val::List).boxed(),
+        Shape::Map(key, item) => prop::collection::vec((values(key), values(item)), 0..3)
+            .prop_map(|mut entries| {
+                entries.dedup_by(|one, other| one.0 == other.0);
+                Val::Map(entries)
+            })
+            .boxed(),
         Shape::Tuple(items) => {
             items.iter().map(values).collect::<Vec<_>>().prop_map(Val::Tuple).boxed()
         }
@@ -101,7 +113,8 @@ fn near_misses() -> Vec<Value> {
     let edges = json!([
         null, true, 0, -1, 1.0, 1.5, 127, 128, -129, 255, 256, 65_536, 4_294_967_296_u64, i64::MIN, u64::MAX, 1e19, 2e19,
         -1e19, 3.5e38, 1e300, "", "a", "ab", "é", "ok", "QQ==", "QR==", "QQ", "QQ==\n", "Q===", [], ["a"], ["a", "a"],
-        ["ok", "a"], [1, 2], {}, { "a": null }, { "some": null }, { "ok": 1 }, { "ok": 1, "err": 1 }, { "z": 1 }
+        ["ok", "a"], [1, 2], {}, { "a": null }, { "some": null }, { "ok": 1 }, { "ok": 1, "err": 1 }, { "z": 1 },
+        { "true": 1 }, { "1": 1 }, { "": 1 }
     ]);
     edges.as_array().unwrap().clone()
 }
@@ -111,7 +124,10 @@ fn pointers(json: &Value, at: String) -> Vec<String> {
         Value::Array(items) => {
             items.iter().enumerate().map(|(index, it)| (index.to_string(), it)).collect()
         }
-        Value::Object(entries) => entries.iter().map(|(key, it)| (key.clone(), it)).collect(),
+        Value::Object(entries) => entries
+            .iter()
+            .map(|(key, it)| (key.replace('~', "~0").replace('/', "~1"), it))
+            .collect(),
         _ => Vec::new(),
     };
     inner
@@ -139,6 +155,36 @@ proptest! {
             prop_assert_eq!(schema.compile().unwrap().is_valid(&damaged), value(&shape, &damaged).is_some(), "{}", damaged);
         }
     }
+}
+
+#[test]
+fn an_integer_key_has_one_spelling_and_stays_within_its_bounds() {
+    for integer in INTEGERS {
+        let shape = Shape::Map(Shape::Integer(integer).into(), Shape::Bool.into());
+        let schema = Schema::new(schema(&shape));
+        let accepts = |name: &str| {
+            let json = json!({ name: true });
+            assert_eq!(schema.check(&json).is_ok(), value(&shape, &json).is_some(), "{json}");
+            value(&shape, &json).is_some()
+        };
+        let (minimum, maximum) = integer.bounds();
+        let bounds = i128::from(minimum)..=i128::from(maximum);
+        let steps = (0..20).flat_map(|power| (-9..=9).map(move |it| it * 10_i128.pow(power)));
+        for number in steps.flat_map(|step| [*bounds.start(), 0, *bounds.end()].map(|it| it + step))
+        {
+            assert_eq!(accepts(&number.to_string()), bounds.contains(&number), "{number}");
+        }
+        assert!(
+            !["01", "+1", "-0", "1.0", "1e1", " 1", "1\n", "", "\"1\""].into_iter().any(accepts)
+        );
+    }
+}
+
+#[test]
+fn of_a_guests_entries_with_one_key_the_last_counts() {
+    let entries = [1, 2].map(|it| (Val::Bool(true), Val::U8(it)));
+    let shape = Shape::Map(Shape::Bool.into(), Shape::Integer(Integer::U8).into());
+    assert_eq!(to_json(&shape, Val::Map(entries.into())), json!({ "true": 2 }));
 }
 
 #[test]
