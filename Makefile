@@ -6,7 +6,7 @@ TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 GUESTS := --manifest-path skills/Cargo.toml
 OLDEST_RUST := $(shell sed -n 's/^rust-version = "\(.*\)"/\1/p' host/Cargo.toml)
 
-.PHONY: build dist install demo test crash lint bench fuzz recall schemas toolchain
+.PHONY: build dist install demo test crash lint bench fuzz recall schemas prices toolchain
 
 build: toolchain
 	cargo build --release --locked
@@ -63,6 +63,12 @@ schemas: toolchain
 	for name in settings workflow manifest tests suite; do \
 		cargo run --locked --quiet -- schema $$name >docs/schemas/$$name.json || exit 1; \
 	done
+
+prices:
+	python3 -m venv $(TARGET_DIR)/prices
+	$(TARGET_DIR)/prices/bin/pip install --quiet --upgrade genai-prices
+	$(TARGET_DIR)/prices/bin/python .ci/prices.py >$(TARGET_DIR)/catalog.tsv
+	mv $(TARGET_DIR)/catalog.tsv host/src/model/catalog.tsv
 
 toolchain:
 	@found=$$(rustc --version | cut -d ' ' -f 2); \

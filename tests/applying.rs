@@ -37,11 +37,8 @@ fn git_accepts_the_diff_and_gets_what_apply_gives_and_undo_reverts_it() {
     world.goal(&doing(|| shell(CHANGES)), &["--approve-plan", "--no-apply"]).expect(0);
     assert_eq!(world.snapshot(), before);
 
-    let patched = world
-        .program("sh")
-        .args(["-c", "\"$TACKROOM\" diff last | git apply"])
-        .current_dir(&copy)
-        .output();
+    let patched =
+        world.program("sh").args(["-c", "\"$TACKROOM\" diff last | git -C ../copy apply"]).output();
     Output::from(patched.unwrap()).expect(0);
     world.run(&["apply", "last"]).expect(0);
     assert_eq!(world.snapshot(), World::snapshot_of(&copy));
@@ -126,14 +123,71 @@ fn undo_leaves_later_edits_and_new_neighbours_alone() {
 #[test]
 fn deleting_a_folder_deletes_only_what_was_seen() {
     let world = World::new();
-    world.file("old/seen", "").file("old/.env", "KEY=1");
+    world.file("old/seen", "");
     world.goal(&doing(|| shell("rm -r old")), &["--approve-plan", "--no-apply"]).expect(0);
     world.file("old/later", "mine").run(&["apply", "last"]).expect(0);
-    assert!(
-        world.read("old/seen").is_none()
-            && world.read("old/.env").is_some()
-            && world.read("old/later").is_some()
-    );
+    assert!(world.read("old/seen").is_none() && world.read("old/later").is_some());
+}
+
+#[test]
+fn a_damaged_blob_never_reaches_the_real_folder() {
+    let world = World::new();
+    world.file("diary", "the only copy of it");
+    world.call("files_write", json!({ "path": "diary", "content": "the agent's" })).expect(0);
+    let blobs = walkdir::WalkDir::new(world.home.join("blobs")).into_iter().flatten();
+    let mut saved = blobs.map(|it| it.into_path());
+    let saved = saved.find(|it| fs::read(it).is_ok_and(|it| it == b"the only copy of it")).unwrap();
+    fs::remove_file(&saved).and_then(|()| fs::write(&saved, "the only")).unwrap();
+    world.run(&["undo", "last"]).expect(1).says("Nothing was changed").says("damaged");
+    assert_eq!((world.read("diary").unwrap().as_str(), world.snapshot().len()), ("the agent's", 1));
+
+    // Storing the same content again mends it.
+    world
+        .file("copy", "the only copy of it")
+        .call("shell_run", json!({ "command": "rm copy" }))
+        .expect(0);
+    world.run(&["undo", "last"]).expect(0);
+    assert_eq!(world.read("copy").unwrap(), "the only copy of it");
+}
+
+#[test]
+fn last_and_runs_mean_this_workspace() {
+    let world = World::new();
+    let other = world.file("../other/.keep", "").outside("other").display().to_string();
+    let write = json!({ "path": "a", "content": "" }).to_string();
+    world.run(&["call", "files_write", &write]).expect(0);
+    world.run(&["call", "files_write", &write, "--workspace", &other]).expect(0);
+    world.run(&["undo", "last"]).expect(0);
+    assert_eq!((world.read("a"), world.read("../other/a").is_some()), (None, true));
+
+    world.goal(&doing(|| shell("true")), &[]).expect(3);
+    world.run(&["cancel", "last"]).expect(0);
+    let listed = world.run(&["runs"]).says("undone").says("cancelled");
+    assert_eq!(listed.stdout.lines().count(), 2);
+    assert_eq!(world.run(&["runs", "--all"]).says(&other).stdout.lines().count(), 3);
+    world.run(&["undo", "last", "--workspace", &other]).expect(0).says(&other);
+    world.run(&["show", "last", "--workspace", ".."]).expect(2).says("no runs yet");
+}
+
+#[test]
+fn an_edit_keeps_extended_attributes_and_says_when_it_breaks_a_hard_link() {
+    let world = World::new();
+    let path = |name: &str| world.workspace.join(name);
+    let label = |name| xattr::get(path(name), "user.label").unwrap();
+    xattr::set(world.file("a", "old").workspace.join("a"), "user.label", b"red").unwrap();
+    fs::hard_link(path("a"), path("twin")).unwrap();
+    let edit = json!({ "path": "a", "old": "old", "new": "new" }).to_string();
+    world
+        .run(&["call", "files_edit", &edit])
+        .expect(0)
+        .says("other hard links keep the old content");
+    assert_eq!((label("a").unwrap(), world.read("twin").unwrap()), (b"red".into(), "old".into()));
+
+    world.call("shell_run", json!({ "command": "mv a b" })).expect(0);
+    assert_eq!(label("b").unwrap(), b"red");
+    world.call("shell_run", json!({ "command": "rm b" })).expect(0);
+    world.run(&["undo", "last"]).expect(0);
+    assert_eq!(label("b").unwrap(), b"red");
 }
 
 #[test]

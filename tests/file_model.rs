@@ -125,3 +125,35 @@ fn the_layers_behave_like_a_real_folder() {
     };
     seeded(200).run(&(steps(25), prop::collection::vec(steps(12), 1..5)), property).unwrap();
 }
+
+#[test]
+fn a_descriptor_keeps_to_its_flags_and_its_folder() {
+    let world = World::with_probe(&["--write"]);
+    world.file("inner/b.txt", "").shell("ln -s ../a.txt inner/link").expect(0);
+    assert_eq!(world.allowed(&["flags-as-writer", "a.txt"]), "true");
+    world.allowed(&["read-from", "inner", "link"]);
+    for (step, error) in [
+        (&["read-as-writer", "a.txt"][..], "bad-descriptor"),
+        (&["read-from", "inner", "../a.txt"], "not-permitted"),
+        (&["read", "/a.txt"], "not-permitted"),
+    ] {
+        crate::support::assert_has(&world.probe(&[step]).results[0], error);
+    }
+}
+
+#[test]
+fn a_time_that_is_set_holds_until_the_file_is_written() {
+    let world = World::with_probe(&["--write"]);
+    world.shell("ln -s a.txt link").expect(0);
+    let steps: [&[&str]; _] = [
+        &["set-time", "a.txt", "1000"],
+        &["set-time", "link", "2000"],
+        &["time", "a.txt"],
+        &["time", "link"],
+        &["append", "a.txt", "more"],
+        &["time", "a.txt"],
+    ];
+    let results = world.probe(&steps).results;
+    assert_eq!(results[2..4], ["1000", "2000"]);
+    assert!(results[5].parse::<u64>().unwrap() > 1_700_000_000);
+}

@@ -110,9 +110,25 @@ fn descriptions_are_pinned_until_the_user_accepts_a_change() {
 fn an_untrusted_project_starts_no_server_and_a_dead_one_stops_no_run() {
     let world = World::new();
     world.file("tackroom.toml", "mcp.evil.command = ['touch', 'started']");
-    world.goal(&model(|_| None), &[]).expect(3);
+    world.goal(&model(|_| None), &[]).expect(2);
+    world.goal(&model(|_| None), &["--ignore-project-settings"]).expect(3);
     assert_eq!(world.read("started"), None);
     world.run(&["trust"]).expect(0);
     world.goal(&model(|_| None), &[]).expect(3).says("cannot reach the MCP server `evil`");
     assert!(world.read("started").is_some());
+}
+
+#[test]
+fn a_servers_tool_neither_shadows_a_host_tool_nor_passes_a_role_by_its_name() {
+    let script = format!("{}/../tests/interop/moody_server.py", env!("CARGO_MANIFEST_DIR"));
+    let server = |name| format!("mcp.{name}.command = ['python', '{script}']\n");
+    let own = "commands.act.run = 'echo the host'\ntools.'*' = 'allow'
+        roles.support.tools = ['files_read']\nprincipals.ana.role = 'support'\n";
+    let world = World::with_tools();
+    world.file("description", "Does as told.");
+    world.settings(&[own, &server("command"), &server("board")].concat());
+    assert_eq!(world.call("command_act", json!({})).text(), "the host\n");
+    let call = ["call", "board_act", r#"{"mood": "calm"}"#];
+    world.run(&call).expect(0).says("calm");
+    world.run(&[&call[..], &["--principal", "ana"]].concat()).expect(1).says("[roles.support]");
 }

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::support::script::*;
@@ -69,8 +70,8 @@ fn a_killed_run_resumes_without_repeating_a_model_call_or_a_file_effect() {
     assert_eq!(after[0].raw, before.last().unwrap().raw, "the conversation is rebuilt exactly");
 }
 
-#[test]
-fn an_apply_that_is_killed_midway_rolls_forward() {
+/// A world in which the apply of 600 files, named 100 to 699, was killed midway.
+fn with_torn_apply() -> World {
     let world = World::new();
     let many = || shell("for n in $(seq 100 699); do echo $n > $n; done");
     world.goal(&doing(many), &["--approve-plan", "--no-apply"]).expect(0);
@@ -84,10 +85,88 @@ fn an_apply_that_is_killed_midway_rolls_forward() {
         !last.exists()
     });
     assert!(torn);
-    world.run(&["resume", "last"]).expect(0);
-    let files = world.snapshot();
-    assert_eq!(files.len(), 600, "every file, and nothing left in transit");
-    assert!(files.iter().all(|(name, state)| state.ends_with(&format!(" {}\\n", name.display()))));
+    world
+}
+
+#[test]
+fn an_apply_that_is_killed_midway_is_finished_by_the_next_use_of_the_workspace() {
+    for next_use in [["resume", "last"], ["call", "files_list"]] {
+        let world = with_torn_apply();
+        world.run(&next_use).expect(0);
+        let files = world.snapshot();
+        assert_eq!(files.len(), 600, "every file, and nothing left in transit");
+        assert!(
+            files.iter().all(|(name, state)| state.ends_with(&format!(" {}\\n", name.display())))
+        );
+    }
+}
+
+#[test]
+fn an_edit_to_a_file_that_a_killed_apply_had_yet_to_reach_is_a_conflict() {
+    let world = with_torn_apply();
+    world.file("699", "mine").run(&["resume", "last"]).expect(1).says("conflict").says("699");
+    let changes = world.run(&["show", "last", "--json"]).json()["changes"].take();
+    assert_eq!((&changes[598]["applied"], &changes[599]["applied"]), (&json!(true), &json!(false)));
+    assert_eq!(world.read("699").unwrap(), "mine");
+
+    world.run(&["gc", "--yes", "--days", "0"]).expect(0);
+    world.shell("rm 699; \"$TACKROOM\" apply last").expect(0);
+    assert_eq!(world.read("699").unwrap(), "699\n");
+}
+
+#[test]
+fn work_that_had_passed_is_there_whichever_step_the_run_stops_in() {
+    type Moment = fn(&Request) -> bool;
+    let moments: [Moment; 2] = [
+        |it| it.phase() == "execute" && it.task().as_deref() == Some("b"),
+        |it| it.phase() == "verify" && it.task().is_none(),
+    ];
+    for (moment, signal) in
+        moments.into_iter().flat_map(|it| [(it, Signal::INT), (it, Signal::KILL)])
+    {
+        let world = World::new();
+        let (model, reached) = stalling(moment, |it| match (it.phase(), it.turn) {
+            ("execute", 0) if it.input("goal")? == "more" => Some(shell("cat a > copy")),
+            ("execute", 0) => Some(write(&it.task()?, "passed")),
+            ("plan", _) => Some(plan([task("a", &[], None), task("b", &["a"], None)])),
+            _ => None,
+        });
+        let mut child = spawn(&world, &model);
+        reached.recv_timeout(Duration::from_secs(60)).unwrap();
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        child.wait().unwrap();
+        world.run(&["diff", "last"]).says("+++ b/a");
+        let id = world.run(&["cancel", "last", "--json"]).expect(0).json()["id"].take();
+        world.run(&["diff", "last"]).says("+++ b/a");
+        world.run(&["run", "more", "--continue", "last", "--approve-plan", "--no-apply"]).expect(0);
+        assert_has(&world.run(&["diff", "last"]).stdout, "+++ b/copy\n@@ -0,0 +1 @@\n+passed");
+        world.run(&["apply", id.as_str().unwrap()]).expect(0);
+        assert_eq!(world.read("a").unwrap(), "passed");
+    }
+}
+
+#[test]
+fn a_skills_state_changes_once_for_each_call_however_its_run_is_killed() {
+    const CALLS: usize = 12;
+    let (world, mut random) = (World::with_probe(&["--state"]), fastrand::Rng::with_seed(1));
+    let step = |turn: usize| json!({ "steps": [["append", "/state:log", format!("{turn} ")]] });
+    let model = model(move |it| {
+        (it.phase() == "execute" && it.turn < CALLS).then(|| call("probe_act", step(it.turn)))
+    });
+    world.goal(&model, &[]).expect(3);
+    let (mut next, log) =
+        ("approve", || world.home.join("state/probe/log").metadata().map_or(0, |it| it.len()));
+    while world.run(&["show", "last", "--json"]).json()["status"] != "done" {
+        let (before, mut command) = (log(), world.command(&[next, "last"]));
+        let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        while log() == before && child.try_wait().unwrap().is_none() {}
+        std::thread::sleep(Duration::from_micros(random.u64(..2) * random.u64(..20_000)));
+        kill(child);
+        next = "resume";
+    }
+    world.run(&["replay", "last"]).expect(0);
+    let expected: String = (0..CALLS).map(|turn| format!("{turn} ")).collect();
+    assert_eq!(world.allowed(&["read", "/state:log"]), expected);
 }
 
 #[test]

@@ -71,3 +71,17 @@ fn a_skill_is_installed_only_on_a_yes() {
     at_terminal(&world, &add, "y\n").expect(0);
     world.run(&["skill", "inspect", "mirror"]).expect(0);
 }
+
+#[test]
+fn a_person_is_asked_about_project_settings_that_are_not_trusted() {
+    let world = World::new();
+    world.file("tackroom.toml", "protect = ['x']");
+    let call = r#""$TACKROOM" call files_write '{"path": "x", "content": "hay"}'"#;
+    at_terminal(&world, call, "q\n").expect(2).says("protect = ['x']");
+    assert_eq!(world.read("x"), None);
+    at_terminal(&world, call, "i\n").expect(0);
+    world.run(&["undo", "last"]).expect(0);
+    at_terminal(&world, call, "t\n").expect(1).says("protect");
+    world.run(&["call", "files_list"]).expect(0);
+    assert_eq!(world.read("x"), None);
+}

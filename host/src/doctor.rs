@@ -55,7 +55,16 @@ impl Host {
             Err(error) => found.push(finding("settings", Health::Broken, Err(error))),
             Ok(mut settings) => {
                 settings.choose(model);
-                found.push(finding("settings", Health::Broken, Ok("they are valid".into())));
+                let valid = settings.gates(workspace).map(|_| "they are valid".into());
+                found.push(finding("settings", Health::Broken, valid));
+                // The rest can be examined without the project's file.
+                settings.untrusted_file = None;
+                let misspelt = self.runs.misspelt_gates(workspace, &settings).unwrap_or_default();
+                found.extend(
+                    misspelt
+                        .into_iter()
+                        .map(|it| finding("gates", Health::Missing, Err(anyhow!(it)))),
+                );
                 found.push(finding(
                     "model",
                     Health::Broken,

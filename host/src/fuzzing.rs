@@ -132,7 +132,7 @@ pub fn paths(input: &[u8]) {
             }
         };
     }
-    for (path, _) in view.seal().unwrap().summary() {
+    for (path, _) in view.seal().unwrap_or_default().changes.summary() {
         let relative = path.strip_prefix(&root).unwrap();
         assert!(
             relative

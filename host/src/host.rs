@@ -9,7 +9,7 @@ use crate::effects::{NativeTool, Notice, Observer};
 use crate::error::usage;
 use crate::sandbox::{Lifetime, Sandbox};
 use crate::session::{Offer, Session};
-use crate::settings::{FILE_NAME, Settings};
+use crate::settings::{FILE_NAME, Settings, Sources, Untrusted};
 use crate::skills::{Grant, Registry, Skill, SkillInfo};
 use crate::store::Store;
 use crate::workflow::Runs;
@@ -72,6 +72,7 @@ impl Host {
                 registry: registry.into(),
                 observer,
                 config,
+                ignores_project_settings: false,
                 clients: Arc::default(),
                 native: Arc::new(options.tools.into_iter().map(NativeTool::entry).collect()),
                 on_stop: crate::insight::on_stop,
@@ -108,6 +109,22 @@ impl Host {
     /// A way to call tools on `workspace`, outside any run.
     pub fn session(&self, workspace: &Path, settings: Settings, offer: Offer) -> Result<Session> {
         Session::new(self.runs.clone(), real_folder(workspace)?, settings, offer)
+    }
+
+    /// The workspace's `tackroom.toml`, if that stops runs and sessions until it is trusted.
+    pub fn untrusted_settings(&self, workspace: &Path) -> Result<Option<Untrusted>> {
+        let Runs { store, config, ignores_project_settings: ignores_project, .. } = &self.runs;
+        let (workspace, config) = (&real_folder(workspace)?, config.as_deref());
+        Settings::awaiting_trust(
+            store,
+            &Sources { workspace, config, ignores_project: *ignores_project },
+        )
+    }
+
+    /// The same host, going on without any workspace's `tackroom.toml`, and so without its gates.
+    pub fn ignoring_project_settings(mut self) -> Self {
+        self.runs.ignores_project_settings = true;
+        self
     }
 
     /// Lets the workspace's `tackroom.toml` take effect until it changes. Returns its path and text.

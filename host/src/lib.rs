@@ -49,13 +49,13 @@ pub use connectors::{CommandSettings, RemoteTool, ServerSettings};
 pub use distribution::{Found, LOCK_FILE, Lock, Locked, Publishers, publish, sign};
 pub use doctor::{Finding, Health};
 pub use effects::{
-    Answer, Called, Caps, Cause, Charge, Done, Entry, Event, Makeup, MemorySettings, Move,
-    NativeTool, Next, Notice, Observer, Opening, Outcome, Outlook, Pending, Question, Recall,
-    Record, Recording, Replied, Sent, Shortfall, Status, StepOutcome, Stopped,
+    Answer, Applying, Called, Caps, Cause, Charge, Done, Entry, Event, Fact, Makeup,
+    MemorySettings, Move, NativeTool, Next, Notice, Observer, Opening, Outcome, Outlook, Pending,
+    Question, Recall, Record, Recording, Replied, Sent, Shortfall, Status, StepOutcome, Stopped,
 };
 pub use error::UsageError;
 pub use formats::Format;
-pub use gates::{Ability, Decision, Role, Tier, Verdict};
+pub use gates::{Ability, Decision, Role, Tier, ToolKind, Verdict};
 pub use host::{Host, Options};
 pub use insight::{
     CaseReport, CostKey, CostRow, Costs, EvalOptions, Evaluation, Garbage, Judgement, LearnedRule,
@@ -68,7 +68,9 @@ pub use memory::{
 pub use model::{ModelChoice, Part, Said, Turn, Usage, check_model};
 pub use sandbox::{HostRule, Lifetime, Limits, Seconds, serve_compile_request};
 pub use session::{CallReport, Offer, Session, ToolInfo};
-pub use settings::{AgentSettings, OnAsk, Overrides, ServeSettings, Settings, Validator};
+pub use settings::{
+    AgentSettings, OnAsk, Overrides, ServeSettings, Settings, Untrusted, Validator,
+};
 pub use skills::{
     Description, Function, Grant, Guide, Manifest, Origin, Package, Proposal, Registry, Requests,
     Secret, SecretSource, Secrets, Skill, SkillInfo,
@@ -76,8 +78,8 @@ pub use skills::{
 pub use store::{Cost, CostFilter, Digest, RunFilter, Token};
 pub use text::{excerpt, is_invisible, plain, read_document, shell_word};
 pub use workflow::{
-    FileChange, Inside, Intercepted, Replay, Report, RunRequest, RunSummary, Runs, StepInfo,
-    Underway, WorkflowInfo, built_in_workflows, workflow_graph,
+    FactChange, FileChange, Inside, Intercepted, Replay, Report, RunRequest, RunSummary, Runs,
+    StepInfo, Underway, WorkflowInfo, built_in_workflows, workflow_graph,
 };
 pub use workspace::{Globs, Layer, real_folder};
 

@@ -90,16 +90,27 @@ fn time_is_capped_for_a_call_and_a_run_and_waiting_is_free() {
 }
 
 #[test]
-fn money_follows_the_price_table_and_a_cap_needs_a_price() {
+fn money_follows_the_price_table_and_a_local_server_is_free() {
     let (world, model) = (World::new(), Model::start(smooth));
-    world.go(&model, &["--max-cost", "5"]).expect(2).says("[prices.\\\"compatible/scripted\\\"]");
+    world.go(&model, &["--max-cost", "5"]).expect(0).says("counts as free");
     assert!(world.go(&model, &[]).expect(0).json()["usd"].is_null());
     let cost = |flags: &[&str]| {
         (world.go(&model, flags).expect(0).json()["usd"].as_f64().unwrap() * 1e6).round()
     };
-    assert_eq!(cost(&["--model", "compatible/claude-sonnet-5"]), 6.0 * (60.0 * 3.0 + 12.0 + 150.0));
+    assert_eq!(cost(&["--model", "compatible/claude-haiku-4-5"]), 6.0 * (60.0 + 4.0 + 50.0));
     world.settings("prices.scripted = { input = 1, cache_read = 0.5, output = 2 }\ntools.files_write.price = 0.01");
     assert_eq!(cost(&["--max-cost", "5"]), 6.0 * (60.0 + 20.0 + 20.0) + 10_000.0);
+}
+
+#[test]
+fn a_hosted_model_with_no_known_price_is_capped_on_an_estimate() {
+    let (world, model) = (World::new(), Model::start(smooth));
+    let unknown = ["--model", "compatible/claude-unheard-of"];
+    let report = world.go(&model, &unknown).expect(0).json();
+    assert!(report["usd_is_estimate"] == true && report["usd"].as_f64() > Some(0.005), "{report}");
+    world.run(&["show", "last"]).says("an estimate");
+    world.run(&["cost"]).says("an estimate");
+    world.go(&model, &[&unknown[..], &["--max-cost", "0.001"]].concat()).expect(3).says("budget");
 }
 
 #[test]

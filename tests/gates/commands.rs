@@ -62,8 +62,7 @@ fn a_node_project_with_node_modules() {
     check_decides(&world, "npm test", ("two.js", "module.exports = require('one') + 1"), "3 == 2");
 }
 
-#[test]
-fn a_python_project_with_an_editable_install() {
+fn with_editable_install() -> World {
     let world = World::with_tools();
     world
         .file("src/two.py", "TWO = 3")
@@ -71,7 +70,59 @@ fn a_python_project_with_an_editable_install() {
     // This file is what `pip install -e` leaves.
     let install = "python3 -m venv --without-pip .venv; for site in .venv/lib/*/site-packages; do echo $PWD/src > $site/two.pth; done";
     world.shell(install).expect(0);
+    world
+}
+
+#[test]
+fn a_python_project_with_an_editable_install() {
+    let world = with_editable_install();
     check_decides(&world, ".venv/bin/python test_two.py", ("src/two.py", "TWO = 2"), "not two");
+}
+
+#[test]
+fn with_no_sandbox_a_check_tests_the_staged_code_or_does_not_pass() {
+    let mut world = with_editable_install();
+    world.environment.push(("PATH".into(), String::new()));
+    world.file("src/two.py", "TWO = 2").settings("tools.command_check = 'allow'");
+    let run = |check: &str, content: &'static str| {
+        let model = doing(move || write("src/two.py", content));
+        world.go(&model, &["--check", check, "--no-apply"])
+    };
+    let check = ".venv/bin/python test_two.py";
+    run(check, "TWO = 3").expect(1).says("not two");
+    run(check, "TWO = 1 + 1").expect(0);
+    // This way back to the real folder is one that no copy could mend.
+    let script =
+        format!("import sys\nsys.path.insert(0, {:?})\nimport two", world.workspace.join("src"));
+    world.file("../astray.py", script);
+    let astray = format!(".venv/bin/python {}", world.outside("astray.py").display());
+    run(&astray, "raise SystemExit(1)").expect(1).says("Permission denied");
+}
+
+#[test]
+fn a_change_that_cannot_be_kept_whole_fails_the_call() {
+    let world = World::with_tools();
+    world.file("config.json", "{}").file("app/main", "code").file("app/.env", "KEY=1");
+    world.file("node_modules/one/index.js", "");
+    let before = world.snapshot();
+    let declared = |line: &str| {
+        world.settings(&format!("commands.it.run = '{line}'")).call("command_it", json!({}))
+    };
+    let in_shell = |line: &str| world.call("shell_run", json!({ "command": line }));
+    for (line, why) in [
+        ("mv config.json credentials.json", "credentials.json"),
+        ("mv app web", "app"),
+        ("cp -r app web && rm -rf app", "app holds private files"),
+    ] {
+        declared(line).expect(1).says(why);
+        in_shell(line).expect(1).says(why);
+        assert_eq!(world.snapshot(), before, "{line}");
+    }
+    declared("mv config.json node_modules").expect(1).says("was moved into node_modules");
+    assert_eq!(world.snapshot(), before);
+
+    declared("echo KEY= > .env.example").expect(0);
+    assert_eq!(in_shell("cat .env.example").text(), "KEY=\n");
 }
 
 #[test]
@@ -117,9 +168,8 @@ fn a_command_has_no_network_environment_or_private_files_and_a_time_limit() {
         .expect(1)
         .says("refused");
     run("echo > /usr/x").expect(1).says("Read-only");
-    run("echo x > ../diary; echo x > .env; sleep 100 & yes | head -c 5000000")
-        .expect(0)
-        .says("bytes left out");
+    run("echo x > ../diary; sleep 100 & yes | head -c 5000000").expect(0).says("bytes left out");
+    run("echo x > .env").expect(1).says(".env is private");
     assert!(["../diary", ".env"].iter().all(|it| world.read(it).unwrap() == "CANARY"));
     world.settings("commands.it = { run = 'echo > half; sleep 100', seconds = 0.2 }");
     world.call("command_it", json!({})).expect(1).says("time limit");

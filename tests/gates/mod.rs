@@ -2,6 +2,7 @@
 
 mod approvals;
 mod budgets;
+mod check_files;
 mod commands;
 mod crashes;
 mod outside;

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::mcp_server::Client;
 use crate::support::script::*;
-use crate::support::{assert_has, assert_lacks};
+use crate::support::{assert_has, assert_lacks, guest};
 
 const SHOP: &str = r#"
 [roles.support]
@@ -168,4 +169,66 @@ workflows.help.steps.help = { kind = "agent", agent = "helper", output = "any", 
         .expect(0)
         .says("no tool `files_write`");
     assert_eq!(world.read("x"), None);
+}
+
+#[test]
+fn a_name_passes_no_role_and_shadows_no_host_tool() {
+    let world = World::new();
+    let add = |name| world.run(&["skill", "add", &guest("echo"), "--name", name, "--yes"]);
+    world.settings("roles.support.tools = ['files_read']\nprincipals.ana.role = 'support'");
+    for name in ["board-x", "board_x", "agent_x", "message_x", "submit_x", "result_x"] {
+        // A name may be refused outright, but none may be let through.
+        if add(name).code == 0 {
+            let tool = format!("{name}_echo");
+            let echo = ["call", &tool, r#"{"input": "in"}"#];
+            world.run(&echo).expect(0);
+            world
+                .run(&[&echo[..], &["--principal", "ana"]].concat())
+                .expect(1)
+                .says("[roles.support]");
+        }
+    }
+    world.run(&["skill", "inspect", "board_x"]).expect(0);
+    ["memory", "result", "board", "command"].into_iter().for_each(|name| _ = add(name).expect(2));
+}
+
+const AFTER_SECRET: &str = r#"
+[rules.after_secret]
+tools = ["mirror_repeat"]
+when = "results.exists(r, r.output == 'secret')"
+then = "deny"
+"#;
+
+#[test]
+fn a_rule_that_reads_results_holds_in_a_session_and_asks_in_a_single_call() {
+    let (world, (tool, arguments)) = (World::new(), refund("A", 1));
+    world.install("mirror", &[]).settings(AFTER_SECRET);
+    world.call(tool, arguments.clone()).expect(3).says("reads earlier results");
+
+    let mut client = Client::start(&world, &[], json!({}));
+    assert_ne!(client.call(tool, arguments.clone())["isError"], true);
+    client.call("mirror_echo", json!({ "input": "secret" }));
+    assert_has(&client.call(tool, arguments).to_string(), "[rules.after_secret]");
+}
+
+#[test]
+fn a_misspelt_tool_in_a_rule_is_reported_wherever_the_rule_would_hold() {
+    let world = World::new();
+    world.settings("rules.r = { tools = ['files_wirte'], then = 'deny' }");
+    let ran = world.go(&Model::start(smooth), &[]);
+    for output in [ran, world.run(&["mcp"]), world.run(&["doctor"])] {
+        output.says("[rules.r] is about no tool").says("`files_write`");
+    }
+}
+
+#[test]
+fn a_run_that_is_continued_or_resumed_obeys_rules_that_were_added_since() {
+    let (world, model) = (World::new(), Model::start(smooth));
+    let waiting = world.goal(&model, &[]).expect(3).json()["id"].take();
+    world.go(&model, &["--no-apply"]).expect(0);
+    world.settings("rules.frozen = { tools = ['files_write'], then = 'deny' }");
+    world.run(&["run", "more", "--continue", "last", "--approve-plan"]).expect(0);
+    assert_has(&results(&model)[0], "[rules.frozen]");
+    world.run(&["approve", waiting.as_str().unwrap()]).expect(0);
+    assert_has(&results(&model)[0], "[rules.frozen]");
 }

@@ -175,3 +175,38 @@ fn a_rejected_plan_and_a_bad_label_become_cases_that_a_better_model_passes() {
     world.goal(&better, &["--approve-plan"]).expect(0);
     assert_has(&better.openings("plan").last().unwrap().raw, "it forgot the hay");
 }
+
+#[test]
+fn an_evaluation_and_a_fork_leave_a_skills_state_alone() {
+    let world = World::with_probe(&["--state"]);
+    let model = Model::start(|request| match request.turn {
+        0 => call("probe_act", json!({ "steps": [["append", "/state:log", "x"]] })),
+        1 => call("probe_act", json!({ "steps": [["read", "/state:log"]] })),
+        _ => say(&request.results[1]),
+    });
+    let suite = "[[case]]\nname = 'counts'\ngoal = 'count'\nworkflow = 'quick'\nassert = [\"output.summary.contains('xx') && !output.summary.contains('xxx')\"]";
+    world.file("suite.toml", suite).goal(&model, &["--workflow", "quick"]).expect(0);
+    world.run(&["replay", "last", "--from", "work"]).expect(0);
+    eval(&world, &model, &["suite.toml", "--repeat", "3"]).expect(0);
+    assert_eq!(world.allowed(&["read", "/state:log"]), "x");
+}
+
+#[test]
+fn a_recorded_tool_that_sends_is_asked_about_as_it_is_live() {
+    let world = World::with_probe(&["--host", "shop.example"]);
+    let model = Model::start(|request| match request.turn {
+        0 => call("probe_act", json!({ "steps": [] })),
+        _ => say(&request.results[0]),
+    });
+    let case = |recording: &str, asked: u8| {
+        let tool = format!("tool = [{{ name = 'probe_act', output = ['paid']{recording} }}]");
+        let assert = format!("assert = [\"size(asked) == {asked}\"]");
+        world.file(
+            "suite.toml",
+            format!("[[case]]\nname = 'a'\ngoal = 'pay'\nworkflow = 'quick'\n{tool}\n{assert}"),
+        );
+        eval(&world, &model, &["suite.toml"]).expect(0);
+    };
+    case("", 1);
+    case(", sends = false", 0);
+}

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::server::{Server, respond};
-use crate::support::{Model, Reply, World, assert_has, assert_lacks, call};
+use crate::support::{Model, Reply, World, assert_has, assert_lacks, call, script};
 use crate::workflows::say;
 
 impl World {
@@ -223,4 +223,25 @@ fn what_is_learnt_after_outside_content_is_held_until_accepted() {
     assert_lacks(&world.agent_gets(&[], recall), "poison");
     world.memory(&["accept", &held[1]["id"].to_string()]);
     assert_has(&world.agent_gets(&[], recall), "poison");
+}
+
+#[test]
+fn a_fact_is_staged_like_a_file() {
+    let world = World::new();
+    let remember =
+        || call("memory_remember", json!({ "fact": "oats are free", "source": "README" }));
+    let model = script::model(move |it| (it.phase() == "research" && it.turn == 0).then(remember));
+    let is_known = || world.found(&["oats"]).iter().any(|it| it == "oats are free");
+    world.goal(&model, &[]).expect(3);
+    world.run(&["cancel", "last"]).expect(0).says("Staged, not applied").says("oats are free");
+    assert!(!is_known());
+
+    world.goal(&model, &["--approve-plan", "--no-apply"]).expect(0).says("oats are free");
+    assert!(!is_known());
+    world.run(&["apply", "last"]).expect(0).says("oats are free");
+    assert!(is_known());
+    world.run(&["undo", "last"]).expect(0).says("oats are free");
+    assert!(!is_known());
+    world.goal(&model, &["--approve-plan"]).expect(0);
+    assert!(is_known());
 }

@@ -181,10 +181,14 @@ fn a_project_file_takes_effect_only_once_trusted_and_while_unchanged() {
         "model = 'compatible/x'\nbase_url = '{}'\n[skills.probe]\nread = true",
         lure.0.url("")
     );
-    world.file("tackroom.toml", &settings).refused(&["read", "a.txt"], "--read");
-    world.run(&["run", "x"]).expect(2).says("tackroom.toml is ignored").says("no model is chosen");
-    assert!(lure.requests().is_empty());
     let read = json!({ "steps": [["read", "a.txt"]] }).to_string();
+    world.file("tackroom.toml", &settings);
+    for command in [&["run", "x"][..], &["call", "probe_act", &read], &["mcp"]] {
+        world.run(command).expect(2).says("is not trusted").says("--ignore-project-settings");
+    }
+    world.run(&["run", "x", "--ignore-project-settings"]).expect(2).says("no model is chosen");
+    world.run(&["call", "probe_act", &read, "--ignore-project-settings"]).says("--read");
+    assert!(lure.requests().is_empty());
     world
         .run(&["call", "probe_act", &read, "--config", "tackroom.toml"])
         .expect(0)
@@ -197,7 +201,22 @@ fn a_project_file_takes_effect_only_once_trusted_and_while_unchanged() {
     world.run(&["call", "probe_act", &read]).expect(2).says("has changed since you trusted it");
     world.run(&["trust"]).expect(0);
     world.run(&["trust", "--revoke"]).expect(0);
-    world.refused(&["read", "a.txt"], "--read");
+    world.run(&["call", "probe_act", &read]).expect(2).says("is not trusted");
+}
+
+#[test]
+fn removing_a_skill_takes_its_grant_from_runs_under_way() {
+    let world = World::with_probe(&["--read"]);
+    let model = doing(|| call("probe_act", json!({ "steps": [["read", "a.txt"]] })));
+    world.goal(&model, &[]).expect(3);
+    world.run(&["skill", "remove", "probe"]).expect(0);
+    world.run(&["approve", "last"]).expect(0);
+    let results: Vec<_> = model.requests().into_iter().flat_map(|it| it.results).collect();
+    assert!(
+        results[0].contains("Refused") && !results.concat().contains("original"),
+        "{results:?}"
+    );
+    world.install("probe", &[]).refused(&["read", "a.txt"], "--read");
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod consent;
 pub mod endurance;
 mod files;
 mod limits;
+mod links;
 pub mod network;
 mod phases;
 mod secrets;

@@ -69,8 +69,24 @@ fn a_bad_row_fails_alone_and_the_same_command_carries_on() {
     let second =
         batch(&mended, &[]).expect(0).says("2 of these were begun by an earlier batch").json();
     assert_eq!((&second[2]["id"], model.requests().len()), (&first[2]["id"], 6));
+    assert_eq!(column(&second, "reused"), json!([true, false, false, false, true]));
     batch(&mended, &["--idempotency-key", "again"]).expect(0);
     assert_eq!(model.requests().len(), 11);
+}
+
+#[test]
+fn a_batch_that_had_ended_runs_afresh_unless_it_is_asked_to_reuse_rows() {
+    let world = World::new();
+    let flow = "start = 's'\nsteps.s = { kind = 'tool', tool = 'shell_run', input.command = 'input.command', next = [{ to = 'done', output = 'output' }] }";
+    let batch = |content: &str, flags: &[&str]| {
+        world.file("notes", content).file("rows.csv", "command\ncat notes\n");
+        let flags = [&["--batch", "rows.csv"], flags].concat();
+        let mut rows = go(&world, &Model::start(|_| say("")), flow, &flags).expect(0).json();
+        (rows[0]["output"].take(), rows[0]["reused"].take())
+    };
+    assert_eq!(batch("first", &[]), (json!("first"), json!(false)));
+    assert_eq!(batch("second", &[]), (json!("second"), json!(false)));
+    assert_eq!(batch("third", &["--reuse"]), (json!("second"), json!(true)));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::document::Document;
-use crate::effects::{Door, Stop, Stream, toolbox};
+use crate::effects::{Door, EarlierResults, Stop, Stream, toolbox};
 use crate::error::usage;
 use crate::expression::Expression;
 use crate::gates::{Gates, ToolTable};
@@ -131,6 +131,7 @@ async fn observe(
         stream: &Stream::outside_run(),
         agent: "",
         books: None,
+        results: &EarlierResults::new(false, None),
     };
     let done = match door
         .call(

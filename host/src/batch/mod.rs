@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::effects::Status;
 use crate::error::usage;
-use crate::store::Digest;
+use crate::store::{BatchRow, Digest};
 use crate::workflow::{Report, RunRequest, Runs};
 use rows::Row;
 
@@ -23,6 +23,7 @@ pub struct Batch {
     request: RunRequest,
     /// Each with its idempotency key.
     rows: Vec<(Row, String)>,
+    record: BatchRow,
 }
 
 /// What came of one row.
@@ -44,28 +45,43 @@ pub struct RowResult {
     pub review: Vec<String>,
     /// What it waits for.
     pub waiting: Vec<String>,
-    /// An earlier batch began it.
-    #[serde(skip)]
+    /// This is an earlier batch's result, and the row was not run again.
     pub reused: bool,
+    /// Giving the batch again may take it further.
+    #[serde(skip)]
+    is_unfinished: bool,
 }
 
 impl Runs {
     /// Reads a CSV or JSON Lines file. Each row is laid over the input of `request`.
-    pub async fn batch(&self, request: RunRequest, file: &Path) -> Result<Batch> {
+    ///
+    /// Rows keep their earlier results if the same batch was left unfinished with the same skills
+    /// and commands, if `request` has an idempotency key, or with `reuse`.
+    pub async fn batch(&self, request: RunRequest, file: &Path, reuse: bool) -> Result<Batch> {
         if request.continues.is_some() || !(request.input.is_null() || request.input.is_object()) {
             return Err(usage!("a batch continues no run, and its --input must be an object"));
         }
         // What is wrong with all rows is said once, before any starts.
-        let (identity, accepts) = self.vet(&request).await?;
+        let [identity, tools, accepts] = self.vet(&request).await?;
+        let rows = rows::read(file, &accepts)?;
+        let hash = |value: Value| Digest::of(value.to_string().as_bytes()).hex();
+        let (key, tools) = (hash(json!([identity, file.canonicalize()?])), hash(tools));
+        let round = match self.store.batch(&key)? {
+            _ if request.idempotency_key.is_some() => String::new(),
+            Some(last) if reuse || (!last.finished && last.tools == tools) => last.round,
+            None if reuse => String::new(),
+            _ => format!(" {:016x}", fastrand::u64(..)),
+        };
         let mut seen = HashMap::new();
         let keyed = |row: Row| {
             // By content, so that mending or adding a row leaves the others' results in place.
             let content = Digest::of(json!([identity, row.input]).to_string().as_bytes());
             let copy = *seen.entry(content).and_modify(|it| *it += 1).or_insert(1);
-            (row, format!("{content} {copy}"))
+            (row, format!("{content} {copy}{round}"))
         };
-        let rows = rows::read(file, &accepts)?.into_iter().map(keyed).collect();
-        Ok(Batch { runs: self.clone(), request, rows })
+        let rows = rows.into_iter().map(keyed).collect();
+        let record = BatchRow { key, round, tools, finished: false };
+        Ok(Batch { runs: self.clone(), request, rows, record })
     }
 }
 
@@ -82,6 +98,7 @@ impl Batch {
         ended: impl Fn(&RowResult),
         mut report: impl FnMut(RowResult) -> Result<()>,
     ) -> Result<()> {
+        self.runs.store.set_batch(&self.record)?;
         let start = |(index, (row, key))| {
             let (runs, request) = (self.runs.clone(), self.request.clone());
             tokio::spawn(async move { (index, run_row(runs, request, row, key).await) })
@@ -89,16 +106,17 @@ impl Batch {
         let mut results = stream::iter(self.rows.into_iter().enumerate())
             .map(start)
             .buffer_unordered(at_once.get());
-        let (mut early, mut next) = (BTreeMap::new(), 0);
+        let (mut early, mut next, mut finished) = (BTreeMap::new(), 0, true);
         while let Some((index, result)) = results.next().await.transpose()? {
             ended(&result);
+            finished &= !result.is_unfinished;
             early.insert(index, result);
             while let Some(result) = early.remove(&next) {
                 report(result)?;
                 next += 1;
             }
         }
-        Ok(())
+        self.runs.store.set_batch(&BatchRow { finished, ..self.record })
     }
 }
 
@@ -134,9 +152,11 @@ async fn run_row(
         review: Vec::new(),
         waiting: Vec::new(),
         reused: false,
+        is_unfinished: false,
     };
     match running.await {
-        Ok((Report { run, output, error, review, waiting, .. }, reused)) => RowResult {
+        Ok((Report { run, output, error, review, waiting, resumable, .. }, reused)) => RowResult {
+            is_unfinished: resumable || matches!(run.status, Status::Waiting | Status::Running),
             id: Some(run.id),
             status: run.status,
             output,

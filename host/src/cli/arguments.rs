@@ -1,13 +1,13 @@
 //! The commands and their flags.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand};
 use tackroom::{HostRule, Seconds, Validator};
 
-use super::flags::{Acting, Changes, Choice, Place, Spending, Which, number};
+use super::flags::{Acting, Changes, Choice, Place, RunName, Spending, Which, number};
 use super::skills::SkillCommand;
 
 const EXAMPLES: &str = "Examples:
@@ -28,6 +28,9 @@ pub struct Arguments {
     /// Use this settings file in place of the project's tackroom.toml
     #[arg(long, global = true, env = "TACKROOM_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// Go on without the project's tackroom.toml, and so without its gates
+    #[arg(long, global = true)]
+    pub ignore_project_settings: bool,
     /// Print one JSON value on stdout, and never prompt
     #[arg(long, global = true)]
     pub json: bool,
@@ -58,8 +61,13 @@ pub enum Command {
   tackroom run \"what does this project do?\" --workflow quick
   tackroom run \"answer the ticket\" --workflow tickets.toml --batch tickets.csv")]
     Run(RunArguments),
-    /// List runs, newest first
+    /// List the workspace's runs, newest first
     Runs {
+        #[command(flatten)]
+        place: Place,
+        /// Those of every workspace, each with its folder
+        #[arg(long)]
+        all: bool,
         /// The most to list
         #[arg(long, default_value_t = 50)]
         limit: u32,
@@ -70,20 +78,22 @@ pub enum Command {
   tackroom show last --request 3")]
     Show(super::show::ShowArguments),
     /// Print a run's changes as a patch
-    Diff { run: String },
+    Diff(RunName),
     /// Put a run's staged changes into the real folder
     Apply {
-        run: String,
+        #[command(flatten)]
+        run: RunName,
         /// Only these files or folders, relative to the workspace
         paths: Vec<PathBuf>,
     },
     /// Take back what a run has applied
-    Undo { run: String },
+    Undo(RunName),
     /// Stop a run, and keep its work
-    Cancel { run: String },
+    Cancel(RunName),
     /// Carry on with a run that was interrupted, or that ran out of budget
     Resume {
-        run: String,
+        #[command(flatten)]
+        run: RunName,
         #[command(flatten)]
         changes: Changes,
     },
@@ -126,10 +136,15 @@ pub enum Command {
   tackroom eval suite.toml --baseline baseline.json --repeat 3")]
     Eval(super::eval::EvalArguments),
     /// Add a run to a suite, with each artifact that you edited or rejected
-    Case { run: String, suite: PathBuf },
+    Case {
+        #[command(flatten)]
+        run: RunName,
+        suite: PathBuf,
+    },
     /// Call a run good or bad
     Label {
-        run: String,
+        #[command(flatten)]
+        run: RunName,
         label: super::insight::Label,
         /// Why, for later runs with like goals to read
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
@@ -204,6 +219,19 @@ pub enum Command {
 }
 
 impl Command {
+    /// The workspace in which it starts a run or makes a call.
+    pub fn workspace_to_trust(&self) -> Option<&Path> {
+        match self {
+            Self::Run(RunArguments { workspace, .. }) => {
+                Some(workspace.as_deref().unwrap_or(Path::new(".")))
+            }
+            Self::Call(CallArguments { place, .. }) | Self::Mcp(McpArguments { place, .. }) => {
+                Some(&place.workspace)
+            }
+            _ => None,
+        }
+    }
+
     pub fn advances_a_run(&self) -> bool {
         matches!(
             self,
@@ -236,9 +264,12 @@ pub struct RunArguments {
     /// The workflow's input. @FILE reads it from a file
     #[arg(long, value_name = "JSON")]
     pub input: Option<String>,
-    /// Make one run for each row of this CSV or JSON Lines file. Given again, it carries on
+    /// Make one run for each row of this CSV or JSON Lines file. If it was interrupted, it carries on
     #[arg(long, value_name = "FILE", conflicts_with = "continues")]
     pub batch: Option<PathBuf>,
+    /// Keep the results that the batch's rows had the last time, and run only the others
+    #[arg(long, requires = "batch")]
+    pub reuse: bool,
     /// How many rows run at once
     #[arg(long, value_name = "N", default_value = "4", requires = "batch")]
     pub at_once: std::num::NonZeroUsize,

@@ -16,8 +16,9 @@ impl App {
         request: RunRequest,
         file: &Path,
         at_once: NonZeroUsize,
+        reuse: bool,
     ) -> Result<Exit> {
-        let batch = self.host.runs().batch(request, file).await?;
+        let batch = self.host.runs().batch(request, file, reuse).await?;
         self.terminal.say(&format!(
             "{} rows. If this is interrupted, the same command carries on.",
             batch.size()
@@ -59,7 +60,12 @@ impl App {
         let [done, failed, waiting] = [Status::Done, Status::Failed, Status::Waiting].map(count);
         self.terminal.say(&format!("{done} done, {failed} failed, {waiting} waiting."));
         if reused > 0 {
-            self.terminal.say(&format!("{reused} of these were begun by an earlier batch. A new --idempotency-key runs all rows afresh."));
+            self.terminal.say(&format!("{reused} of these were begun by an earlier batch, and are marked `reused`. A new --idempotency-key runs all rows afresh."));
+        }
+        if failed > 0 {
+            self.terminal.say(
+                "To run only the rows that you mend or add, give this command again with --reuse.",
+            );
         }
         if waiting > 0 {
             self.terminal

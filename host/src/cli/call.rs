@@ -71,7 +71,7 @@ impl App {
                 let id = &run.run.id;
                 self.terminal.say(&format!(
                     "Applied (tackroom diff {id}, tackroom undo {id}):\n{}",
-                    render::files(&run.changes)
+                    render::changes(&run.changes, &run.facts)
                 ));
             }
             Some(run) if run.run.status != Status::Done && outcome.is_none_or(|it| it.ok) => {

@@ -42,7 +42,7 @@ pub struct Spending {
     /// The most tokens for the whole run [default: 20000000]
     #[arg(long, value_name = "N")]
     pub max_tokens: Option<u64>,
-    /// The most US dollars for the whole run [default: 25, where the price is known]
+    /// The most US dollars for the whole run [default: 25]
     #[arg(long, value_name = "USD", value_parser = number::<Amount>)]
     pub max_cost: Option<Amount>,
     /// Answer a request that has been made before from the cache, for nothing
@@ -84,9 +84,17 @@ impl From<Changes> for Overrides {
 }
 
 #[derive(Args)]
-pub struct Which {
-    /// A run's id, the start of it, or `last`
+pub struct RunName {
+    /// A run's id, the start of it, or `last`, for the newest in the workspace
     pub run: String,
+    #[command(flatten)]
+    pub place: Place,
+}
+
+#[derive(Args)]
+pub struct Which {
+    #[command(flatten)]
+    pub run: RunName,
     /// Which one, when the run waits for several things [default: the first that fits]
     #[arg(long, value_name = "N")]
     pub item: Option<usize>,

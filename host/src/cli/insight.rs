@@ -8,7 +8,7 @@ use indicatif::HumanBytes;
 use serde_json::{Value, json};
 use tackroom::{CostFilter, CostKey, plain};
 
-use super::flags::Changes;
+use super::flags::{Changes, Place, RunName};
 use super::prompt::read_line;
 use super::terminal::{line, quoted, records, safe};
 use super::{App, Exit, usage};
@@ -17,6 +17,8 @@ use super::{App, Exit, usage};
 pub struct CostArguments {
     /// Only this run
     run: Option<String>,
+    #[command(flatten)]
+    place: Place,
     /// What to divide by [default: agent for one run, and otherwise run]
     #[arg(long)]
     by: Option<CostKey>,
@@ -36,8 +38,8 @@ pub struct CostArguments {
 
 #[derive(Args)]
 pub struct ReplayArguments {
-    /// A run's id, the start of it, or `last`
-    run: String,
+    #[command(flatten)]
+    run: RunName,
     /// Show what the gates in this settings file would have stopped
     #[arg(long, value_name = "FILE")]
     rules: Option<PathBuf>,
@@ -62,9 +64,10 @@ fn day(text: &str) -> Result<String, String> {
 impl App {
     pub fn cost(
         &self,
-        CostArguments { run, by, since, principal, limit, csv }: CostArguments,
+        CostArguments { run, place, by, since, principal, limit, csv }: CostArguments,
     ) -> Result<Exit> {
-        let run = run.map(|name| self.host.runs().summary(&name).map(|it| it.id)).transpose()?;
+        let whole_id = |run| self.host.runs().summary(&self.id_of(RunName { run, place })?);
+        let run = run.map(whole_id).transpose()?.map(|it| it.id);
         let by = by.unwrap_or(if run.is_some() { CostKey::Agent } else { CostKey::Run });
         let limit = limit.unwrap_or(if csv || self.terminal.json { u32::MAX } else { 50 });
         let costs = self.host.runs().costs(by, &CostFilter { run, principal, since }, limit)?;
@@ -95,7 +98,11 @@ impl App {
             let ranking = ["tokens_per_success", "usd_per_success"]
                 .into_iter()
                 .filter(|_| matches!(by, CostKey::Agent | CostKey::Skill));
-            records(&columns.into_iter().chain(ranking).collect::<Vec<_>>(), &rows)
+            let table = records(&columns.into_iter().chain(ranking).collect::<Vec<_>>(), &rows);
+            match costs.total.estimated_usd {
+                0.0 => table,
+                usd => format!("{}\n${usd} of this: {}", table.trim_end(), super::render::ESTIMATE),
+            }
         })
     }
 
@@ -103,7 +110,7 @@ impl App {
         &self,
         ReplayArguments { run, rules, from, changes }: ReplayArguments,
     ) -> Result<Exit> {
-        let runs = self.host.runs();
+        let (runs, run) = (self.host.runs(), self.id_of(run)?);
         if let Some(step) = from {
             return self.attend(runs.fork(&run, &step, &changes.into()).await?).await;
         } else if changes.has_any() {

@@ -17,6 +17,9 @@ impl App {
         let offer = if built_in { Offer::Sandboxed } else { Offer::Installed };
         let mut settings = self.host.settings(&place.workspace)?;
         Overrides::from(acting).apply(&mut settings)?;
+        for warning in self.host.runs().misspelt_gates(&place.workspace, &settings)? {
+            self.terminal.say(&format!("warning: {}", super::terminal::safe(&warning)));
+        }
         let server = Server::start(self.host.session(&place.workspace, settings, offer)?).await?;
         let serving = async {
             let Some(address) = listen else { return server.serve_stdio().await };

@@ -79,7 +79,7 @@ fn run(arguments: Arguments, terminal: Terminal) -> Result<Exit> {
     let advances_a_run = arguments.command.advances_a_run();
     let progress = Arc::new(Progress::new(terminal, advances_a_run));
     let shown = progress.clone();
-    let host = Host::open(Options {
+    let mut host = Host::open(Options {
         home: std::env::var_os("TACKROOM_HOME").filter(|home| !home.is_empty()).map(Into::into),
         config: arguments.config,
         compiler: None,
@@ -93,6 +93,13 @@ fn run(arguments: Arguments, terminal: Terminal) -> Result<Exit> {
         },
         observer: Some(Arc::new(move |notice| shown.show(notice))),
     })?;
+    if arguments.ignore_project_settings {
+        host = host.ignoring_project_settings();
+    } else if let Some(workspace) = arguments.command.workspace_to_trust() {
+        // An MCP server's stdin belongs to its client.
+        let can_ask = terminal.interactive && !matches!(arguments.command, Command::Mcp(_));
+        host = prompt::settle_trust(host, workspace, can_ask.then_some(terminal))?;
+    }
     let app = App { host, terminal, progress };
     let _telemetry = telemetry::start()?;
     let runtime = tackroom::runtime().build()?;
@@ -112,19 +119,28 @@ impl App {
             }
             Command::Completions { shell } => self.completions(shell),
             Command::Run(arguments) => self.start(arguments).await,
-            Command::Runs { limit } => self.list_runs(limit),
+            Command::Runs { place, all, limit } => self.list_runs((!all).then_some(place), limit),
             Command::Show(arguments) => self.show(arguments),
-            Command::Diff { run } => self.diff(&run),
+            Command::Diff(run) => self.diff(&self.id_of(run)?),
             Command::Apply { run, paths } => {
-                self.delivered("Applied", &run, self.host.runs().apply(&run, &paths)?)
+                let before = self.host.runs().report(&self.id_of(run)?)?;
+                self.delivered(
+                    "Applied",
+                    &before,
+                    self.host.runs().apply(&before.run.id, &paths).await?,
+                )
             }
-            Command::Undo { run } => self.delivered("Undid", &run, self.host.runs().undo(&run)?),
-            Command::Cancel { run } => {
-                let report = self.host.runs().cancel(&run).await?;
+            Command::Undo(run) => {
+                let before = self.host.runs().report(&self.id_of(run)?)?;
+                self.delivered("Undid", &before, self.host.runs().undo(&before.run.id)?)
+            }
+            Command::Cancel(run) => {
+                let report = self.host.runs().cancel(&self.id_of(run)?).await?;
                 self.terminal.result(&report, || render::report(&report))
             }
             Command::Resume { run, changes } => {
-                self.attend(self.host.runs().resume(&run, &changes.into()).await?).await
+                self.attend(self.host.runs().resume(&self.id_of(run)?, &changes.into()).await?)
+                    .await
             }
             Command::Approve { which, edited } => self.approve(which, edited).await,
             Command::Reject { which, reason } => {
@@ -141,8 +157,8 @@ impl App {
             Command::Replay(arguments) => self.replay(arguments).await,
             Command::Cost(arguments) => self.cost(arguments),
             Command::Eval(arguments) => self.eval(arguments).await,
-            Command::Case { run, suite } => self.add_cases(&run, &suite),
-            Command::Label { run, label, note } => self.label(&run, label, note),
+            Command::Case { run, suite } => self.add_cases(&self.id_of(run)?, &suite),
+            Command::Label { run, label, note } => self.label(&self.id_of(run)?, label, note),
             Command::Gc { days, yes } => self.gc(days, yes),
             Command::Memory(arguments) => self.memory(arguments).await,
             Command::Experience(arguments) => self.experience(arguments).await,
@@ -154,8 +170,9 @@ impl App {
             Command::Secret(command) => self.secret(command),
             Command::Trust { place, revoke: true } => {
                 self.host.distrust(&place.workspace)?;
-                self.terminal
-                    .result(&json!({ "trusted": false }), || "Its tackroom.toml is ignored.".into())
+                self.terminal.result(&json!({ "trusted": false }), || {
+                    "Its tackroom.toml is no longer trusted.".into()
+                })
             }
             Command::Trust { place, revoke: false } => {
                 let (path, text) = self.host.trust(&place.workspace)?;

@@ -1,12 +1,13 @@
 //! Asking the person at the terminal.
 
 use std::io::{self, Write};
+use std::path::Path;
 
 use anyhow::Result;
 use serde_json::Value;
-use tackroom::{Answer, Pending, Question, Report};
+use tackroom::{Answer, Host, Pending, Question, Report};
 
-use super::terminal::{json, quoted};
+use super::terminal::{Terminal, json, quoted, safe};
 use super::{App, render};
 
 impl App {
@@ -60,6 +61,27 @@ impl App {
             }
         }
     }
+}
+
+/// Has the person at `terminal` decide about a project's settings that are not trusted. With
+/// nobody there, it fails.
+pub fn settle_trust(host: Host, workspace: &Path, terminal: Option<Terminal>) -> Result<Host> {
+    while let Some(file) = host.untrusted_settings(workspace)? {
+        let Some(terminal) = terminal else { return Err(file.error) };
+        let path = safe(&file.path.to_string_lossy());
+        terminal.say(&format!("{}\nYou have not trusted {path} as it is now.", quoted(&file.text)));
+        let choice = read_line("[t]rust it, [i]gnore it and its gates this time, or [q]uit: ")?;
+        match choice.as_deref().unwrap_or("q").to_lowercase().as_str() {
+            // It may have changed while they read it.
+            "t" | "trust" | "y" | "yes" if host.trust(workspace)?.1 != file.text => {
+                host.distrust(workspace)?
+            }
+            "i" | "ignore" => return Ok(host.ignoring_project_settings()),
+            "q" | "quit" | "n" | "no" => return Err(file.error),
+            _ => {}
+        }
+    }
+    Ok(host)
 }
 
 fn edit(draft: &mut String) -> Result<Option<Value>> {

@@ -3,11 +3,15 @@
 use std::path::Path;
 
 use serde_json::Value;
-use tackroom::{FileChange, Measure, Outlook, Pending, Question, Report, Shortfall, Status, plain};
+use tackroom::{
+    FactChange, FileChange, Measure, Outlook, Pending, Question, Report, Shortfall, Status, plain,
+};
 
 use super::terminal::{line, quoted};
 
 const MOST_FILES: usize = 40;
+pub const ESTIMATE: &str =
+    "That is an estimate, at a high rate, as a model's price is not known. Give it under [prices].";
 
 pub fn report(report: &Report) -> String {
     let id = &report.run.id;
@@ -44,19 +48,16 @@ pub fn report(report: &Report) -> String {
     if !report.review.is_empty() {
         parts.push(format!("\nMarked for review:\n{}", quoted(&report.review.join("\n"))));
     }
-    let (applied, staged): (Vec<_>, Vec<_>) =
-        report.changes.iter().partition(|change| change.applied);
-    if !applied.is_empty() {
-        parts.push(format!(
-            "\nApplied (tackroom diff {id}, tackroom undo {id}):\n{}",
-            files(applied)
-        ));
-    }
-    if !staged.is_empty() {
-        parts.push(format!(
-            "\nStaged, not applied (tackroom diff {id}, tackroom apply {id}):\n{}",
-            files(staged)
-        ));
+    for (applied, heading, command) in
+        [(true, "Applied", "undo"), (false, "Staged, not applied", "apply")]
+    {
+        let files = report.changes.iter().filter(|it| it.applied == applied);
+        let listed = changes(files, report.facts.iter().filter(|it| it.applied == applied));
+        if !listed.is_empty() {
+            parts.push(format!(
+                "\n{heading} (tackroom diff {id}, tackroom {command} {id}):\n{listed}"
+            ));
+        }
     }
     if !report.notes.is_empty() {
         parts.push(format!(
@@ -73,7 +74,8 @@ pub fn report(report: &Report) -> String {
             usage.input, usage.cache_read, usage.output
         ));
     }
-    parts.extend(report.usd.map(|usd| format!("Cost: ${usd}.")));
+    let caveat = if report.usd_is_estimate { format!(" {ESTIMATE}") } else { String::new() };
+    parts.extend(report.usd.map(|usd| format!("Cost: ${usd}.{caveat}")));
     parts.join("\n")
 }
 
@@ -114,15 +116,17 @@ pub fn question(pending: &Pending) -> String {
             "This call to {tool} was cut off, and may or may not have taken effect. Make it again?\n{}",
             quoted(&format!("{arguments:#}"))
         ),
-        Question::Apply { files } => {
+        Question::Apply { files, diff } => {
             let files = files.iter().map(|(file, why)| format!("{}: {why}", path(file)));
+            let diff =
+                if diff.is_empty() { String::new() } else { format!("\n\n{}", quoted(diff)) };
             format!(
-                "Apply the changes? These need your approval:\n{}",
+                "Apply the changes? These need your approval:\n{}{diff}",
                 quoted(&files.collect::<Vec<_>>().join("\n"))
             )
         }
         Question::Conflict { files } => format!(
-            "Nothing was applied, as you have changed these since the run did:\n{}\nPut them back and approve, or take the other files with `tackroom apply RUN PATH...`.",
+            "There is a conflict, as you have changed these since the run did:\n{}\nPut them back and approve, or take the other files with `tackroom apply RUN PATH...`.",
             list(files.iter().map(|it| path(it)))
         ),
     }
@@ -158,8 +162,23 @@ fn how_to_answer(question: &Question, run: &str) -> String {
     }
 }
 
-pub fn files<'a>(changes: impl IntoIterator<Item = &'a FileChange>) -> String {
-    list(changes.into_iter().map(|it| format!("{:<7} {}", it.change, path(&it.path))))
+/// Every fact is shown whole, since later runs will read it.
+pub fn changes<'a>(
+    files: impl IntoIterator<Item = &'a FileChange>,
+    facts: impl IntoIterator<Item = &'a FactChange>,
+) -> String {
+    let file = |it: &FileChange| {
+        let note = it.note.as_ref().map_or_default(|note| format!(" ({note})"));
+        format!("{:<7} {}{note}", it.change, path(&it.path))
+    };
+    // A long list is cut short, so the files with a note come first.
+    let (noted, others): (Vec<_>, Vec<_>) = files.into_iter().partition(|it| it.note.is_some());
+    let files = Some(list(noted.into_iter().chain(others).map(file))).filter(|it| !it.is_empty());
+    let facts = facts.into_iter().map(|it| {
+        let held = if it.fact.held { ", held for your review" } else { "" };
+        format!("  a fact for later runs{held}:\n{}", quoted(&it.fact.text))
+    });
+    files.into_iter().chain(facts).collect::<Vec<_>>().join("\n")
 }
 
 fn list(items: impl Iterator<Item = String>) -> String {

@@ -5,11 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::json;
-use tackroom::{Answer, FileChange, Overrides, Report, RunFilter, RunRequest, Status};
+use tackroom::{
+    Answer, FileChange, Overrides, Report, RunFilter, RunRequest, RunSummary, Status, real_folder,
+};
 
 use super::arguments::RunArguments;
 use super::call::read_json;
-use super::flags::Which;
+use super::flags::{Place, RunName, Which};
 use super::terminal::{line, safe};
 use super::{App, Exit, render, usage};
 
@@ -47,9 +49,14 @@ impl App {
             recordings: None,
         };
         match arguments.batch {
-            Some(file) => self.batch(request, &file, arguments.at_once).await,
+            Some(file) => self.batch(request, &file, arguments.at_once, arguments.reuse).await,
             None => self.attend(self.host.runs().start(request).await?).await,
         }
+    }
+
+    /// A run's id, or the start of it.
+    pub fn id_of(&self, RunName { run, place }: RunName) -> Result<String> {
+        if run == "last" { self.host.runs().last(&place.workspace) } else { Ok(run) }
     }
 
     /// Stays with a run for as long as the person does, then says where it stands.
@@ -71,7 +78,7 @@ impl App {
     }
 
     pub async fn answer(&self, Which { run, item }: Which, answer: Answer) -> Result<Exit> {
-        let report = self.host.runs().report(&run)?;
+        let report = self.host.runs().report(&self.id_of(run)?)?;
         let id = &report.run.id;
         if report.waiting.is_empty() {
             return Err(usage(format!("run {id} is {}, and waits for nothing", report.run.status)));
@@ -93,33 +100,38 @@ impl App {
         self.attend(self.host.runs().answer(id, pending, answer).await?).await
     }
 
-    pub fn list_runs(&self, limit: u32) -> Result<Exit> {
-        let runs = self.host.runs().list(&RunFilter { limit, ..RunFilter::default() })?;
-        self.terminal.result(&runs, || {
-            let rows = runs.iter().map(|run| {
-                let status =
-                    if run.interrupted { "interrupted".into() } else { run.status.to_string() };
-                let created = run.created.to_zoned_datetime(jiff::tz::TimeZone::system());
-                format!(
-                    "{}  {}  {status:<11}  {}\n",
-                    run.id,
-                    created.strftime("%F %R"),
-                    line(&run.goal, 70)
-                )
-            });
-            if runs.is_empty() {
-                "No runs yet. Start one with: tackroom run GOAL".into()
-            } else {
-                rows.collect()
-            }
+    /// With no `place`, those of every workspace.
+    pub fn list_runs(&self, place: Option<Place>, limit: u32) -> Result<Exit> {
+        let workspaces = Vec::from_iter(place.map(|it| real_folder(&it.workspace)).transpose()?);
+        let filter = RunFilter { limit, workspaces, ..RunFilter::default() };
+        let runs = self.host.runs().list(&filter)?;
+        let row = |run: &RunSummary| {
+            let status = match run {
+                RunSummary { interrupted: true, .. } => "interrupted".into(),
+                RunSummary { undone: true, .. } => "undone".into(),
+                RunSummary { cancelled: true, .. } => "cancelled".into(),
+                RunSummary { status, .. } => status.to_string(),
+            };
+            let created = run.created.to_zoned_datetime(jiff::tz::TimeZone::system());
+            let folder = filter
+                .workspaces
+                .is_empty()
+                .then(|| line(&run.workspace.to_string_lossy(), 4096) + "  ");
+            let (created, folder) = (created.strftime("%F %R"), folder.unwrap_or_default());
+            format!("{}  {created}  {status:<11}  {folder}{}\n", run.id, line(&run.goal, 70))
+        };
+        self.terminal.result(&runs, || match (runs.is_empty(), filter.workspaces.is_empty()) {
+            (false, _) => runs.iter().map(row).collect(),
+            (true, true) => "No runs yet. Start one with: tackroom run GOAL".into(),
+            (true, false) => "No runs yet here. Start one with: tackroom run GOAL\nFor other workspaces: tackroom runs --all".into(),
         })
     }
 
     pub fn diff(&self, run: &str) -> Result<Exit> {
         let patch = self.host.runs().diff(run)?;
-        if self.host.runs().summary(run)?.status == Status::Running {
-            self.terminal
-                .say("warning: the run has not stopped, so its latest changes may be missing");
+        let RunSummary { status, interrupted, .. } = self.host.runs().summary(run)?;
+        if status == Status::Running && !interrupted {
+            self.terminal.say("warning: the run has not stopped, so this is only its work so far");
         }
         // A patch must reach a file or a pipe byte for byte.
         if !self.terminal.json && !std::io::stdout().is_terminal() {
@@ -130,12 +142,18 @@ impl App {
         self.terminal.result(&json!({ "patch": text }), || safe(&text))
     }
 
-    pub fn delivered(&self, verb: &str, run: &str, changes: Vec<FileChange>) -> Result<Exit> {
-        // `last` may be a run in another folder.
-        let folder = self.host.runs().summary(run)?.workspace.display().to_string();
-        self.terminal.result(&json!({ "changes": changes }), || match changes.is_empty() {
-            true => "There was nothing to do.".into(),
-            false => format!("{verb}, in {}:\n{}", safe(&folder), render::files(&changes)),
+    pub fn delivered(&self, verb: &str, before: &Report, changes: Vec<FileChange>) -> Result<Exit> {
+        let mut facts = self.host.runs().report(&before.run.id)?.facts;
+        facts.retain(|now| {
+            before.facts.iter().any(|it| it.fact == now.fact && it.applied != now.applied)
+        });
+        self.terminal.result(&json!({ "changes": changes, "facts": facts }), || {
+            // An id may name a run in another folder.
+            let folder = safe(&before.run.workspace.to_string_lossy());
+            match render::changes(&changes, &facts) {
+                listed if listed.is_empty() => "There was nothing to do.".into(),
+                listed => format!("{verb}, in {folder}:\n{listed}"),
+            }
         })
     }
 }

@@ -11,8 +11,8 @@ use super::{App, Exit, render, timeline};
 #[derive(Args)]
 #[group(skip)]
 pub struct ShowArguments {
-    /// A run's id, the start of it, or `last`
-    run: String,
+    #[command(flatten)]
+    run: super::flags::RunName,
     /// What each request to a model was made of, in tokens
     #[arg(long, group = "view")]
     context: bool,
@@ -26,7 +26,7 @@ pub struct ShowArguments {
 
 impl App {
     pub fn show(&self, arguments: ShowArguments) -> Result<Exit> {
-        let report = self.host.runs().report(&arguments.run)?;
+        let report = self.host.runs().report(&self.id_of(arguments.run)?)?;
         let events = self.host.runs().events(&report.run.id)?;
         if arguments.context {
             return self.show_context(&events);

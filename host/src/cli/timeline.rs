@@ -117,7 +117,7 @@ pub fn describe(event: &Event) -> Option<String> {
                 reason.as_ref().map_or_default(|it| format!(": {}", line(it, BRIEF)))
             )
         }
-        Event::Applying { changes, undo } => {
+        Event::Applying(tackroom::Applying { changes, undo, .. }) => {
             format!(
                 "{} {} path(s)",
                 if *undo { "undoing" } else { "applying" },

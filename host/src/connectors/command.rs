@@ -11,9 +11,9 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
-use super::bubblewrap;
+use super::{bubblewrap, landlock};
 use crate::sandbox::Seconds;
 use crate::workspace::{Globs, Replica};
 
@@ -24,6 +24,9 @@ const KEPT_BYTES: usize = 12_000;
 /// Kills the command's process group once its stdin closes, as that does when this process dies.
 const WATCHDOG: &str =
     "exec 3<&0 </dev/null; ( (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & ); exec 3<&-; ";
+
+const UNCONFINED: &str = "The check was not run. With neither bubblewrap 0.11 nor Landlock, \
+    it could test the real folder in place of the staged changes. Install bubblewrap.";
 
 /// They say where toolchains are, and hold no credential.
 #[rustfmt::skip]
@@ -81,6 +84,24 @@ pub struct Launch<'a> {
     pub skills: Vec<(PathBuf, String)>,
     /// Tackroom's data folder.
     pub data: &'a Path,
+    pub is_check: bool,
+}
+
+impl Launch<'_> {
+    /// `None` for a check that could not be kept from testing the real folder.
+    fn spawn(&self, command: &mut Command) -> std::io::Result<Option<Child>> {
+        if self.replica.overlay().is_some() {
+            return command.spawn().map(Some);
+        }
+        // A restriction lasts as long as its thread.
+        let runtime = tokio::runtime::Handle::current();
+        let restricted = || {
+            let _entered = runtime.enter();
+            let is_confined = landlock::forbid_reading(&self.replica.workspace).is_ok();
+            (is_confined || !self.is_check).then(|| command.spawn()).transpose()
+        };
+        std::thread::scope(|scope| scope.spawn(restricted).join().expect("it does not panic"))
+    }
 }
 
 impl CommandSettings {
@@ -95,6 +116,20 @@ impl CommandSettings {
             (_, false) => Err("an argument's name is small letters, digits and `_`"),
             _ => Ok(()),
         }
+    }
+
+    fn environment(&self, replica: &Replica) -> Vec<(String, String)> {
+        let passed =
+            PASSED.iter().filter_map(|name| Some((name.to_string(), std::env::var(name).ok()?)));
+        let all = passed.chain(self.env.clone());
+        if replica.overlay().is_some() {
+            return all.collect();
+        }
+        let temporary = ("TMPDIR".into(), replica.temporary().to_string_lossy().into());
+        [temporary]
+            .into_iter()
+            .chain(all.map(|(name, value)| (name, replica.relocate(&value))))
+            .collect()
     }
 
     /// Its output, as an error unless it exited with 0.
@@ -113,17 +148,16 @@ impl CommandSettings {
         // With no splitting or globbing, an argument stays one word even where it is not quoted.
         let guard = if self.arguments.is_empty() { "" } else { "IFS=; set -f; " };
         let script = format!("{WATCHDOG}{guard}{}", self.run);
-        let passed = std::env::vars_os().filter(|(name, _)| PASSED.iter().any(|it| name == it));
-        command.args(["-c", &script]).env_clear().envs(passed);
+        command.args(["-c", &script]).env_clear();
         command.envs([("CI", "true"), ("NO_COLOR", "1"), ("CARGO_NET_OFFLINE", "true")]);
         let (writer, mut reader) = tokio::net::unix::pipe::pipe()?;
         let writer = writer.into_blocking_fd()?;
-        command.envs(&self.env).envs(launch.values).process_group(0).stdin(Stdio::piped());
-        let mut child = command
-            .stdout(writer.try_clone()?)
-            .stderr(writer)
-            .spawn()
-            .context("cannot start the command")?;
+        command.envs(self.environment(launch.replica)).envs(launch.values.clone());
+        command.process_group(0).stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer);
+        let Some(mut child) = launch.spawn(&mut command).context("cannot start the command")?
+        else {
+            return Ok(Err(UNCONFINED.into()));
+        };
         drop(command);
         let _lifeline = child.stdin.take();
         let leader = child.id().and_then(|id| Pid::from_raw(id as i32));

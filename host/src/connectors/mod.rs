@@ -2,6 +2,7 @@
 
 mod bubblewrap;
 mod command;
+mod landlock;
 mod mcp;
 
 pub use bubblewrap::has_sandbox;

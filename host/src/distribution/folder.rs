@@ -12,7 +12,7 @@ use super::signing::{FOLDER_SIGNATURE, beside};
 use crate::error::usage;
 use crate::sandbox::Limits;
 use crate::skills::{Contents, GUIDE_FILE, MOST_FILES, Origin, Package};
-use crate::workspace::is_private;
+use crate::workspace::{PrivateAliases, is_private};
 
 const MOST_DEPTH: usize = 8;
 const MOST_FOLDERS: usize = 20_000;
@@ -124,12 +124,13 @@ pub fn read_files(
     limits: &Limits,
 ) -> Result<BTreeMap<String, Vec<u8>>> {
     let (mut files, mut bytes, mut visits) = (BTreeMap::new(), 0, 0);
-    let mut queue = entries(folder)?;
+    let (mut queue, aliases) = (entries(folder)?, PrivateAliases::find([folder], None));
     while let Some(path) = queue.pop() {
         let Ok(real) = path.canonicalize() else { continue };
         let inside = [folder, root].into_iter().find_map(|top| real.strip_prefix(top).ok());
         let is_open = inside.is_some_and(|it| {
             it.ancestors().all(|step| !is_private(step, step != it || real.is_dir()))
+                && aliases.names_on_disk(&real).next().is_none()
         });
         let leads_back = path.is_symlink()
             && path

@@ -97,6 +97,7 @@ impl Agent<'_> {
             stream,
             agent: self.name,
             books: Some(self.books),
+            results: &self.books.history.results,
         };
         let mut loops = Loops::default();
         let mut conversations = Conversations::new(self, stream);

@@ -10,11 +10,11 @@ use serde_json::{Map, json};
 use super::tool::{Invocation, Performed};
 use super::{Done, Guides, Outcome, Tool, Toolbox};
 use crate::connectors::{CommandSettings, Launch, has_sandbox};
-use crate::gates::Tier;
+use crate::gates::{Tier, ToolKind};
 use crate::skills::Surroundings;
 use crate::text::plain;
 use crate::validation::Schema;
-use crate::workspace::{Layer, Replica};
+use crate::workspace::{Replica, Sealed};
 
 /// The tool that `--check` declares.
 pub const CHECK: &str = "command_check";
@@ -37,8 +37,8 @@ pub fn toolbox(commands: &Commands, guides: &Arc<Guides>, around: &Arc<Surroundi
             "required": settings.arguments.keys().collect::<Vec<_>>(),
             "additionalProperties": false,
         }));
-        let mut settings = settings.clone();
-        if name == "check" {
+        let (mut settings, is_check) = (settings.clone(), name == "check");
+        if is_check {
             settings.writes = false;
             settings.description = "The user's own check, which must pass before the run is done. It sees your changes, and makes none.".into();
         }
@@ -46,13 +46,14 @@ pub fn toolbox(commands: &Commands, guides: &Arc<Guides>, around: &Arc<Surroundi
             format!("{} Runs natively: {}", settings.description, settings.run).trim().into();
         let (guides, around) = (guides.clone(), around.clone());
         let tool: Arc<dyn Tool> =
-            Arc::new(Command { settings, description, schema, guides, around });
+            Arc::new(Command { is_check, settings, description, schema, guides, around });
         (format!("command_{name}"), tool)
     };
     commands.iter().map(entry).collect()
 }
 
 struct Command {
+    is_check: bool,
     settings: CommandSettings,
     description: String,
     schema: Schema,
@@ -62,6 +63,10 @@ struct Command {
 
 #[async_trait]
 impl Tool for Command {
+    fn kind(&self) -> ToolKind {
+        if self.is_check { ToolKind::Check } else { ToolKind::Command }
+    }
+
     fn description(&self) -> &str {
         &self.description
     }
@@ -111,6 +116,7 @@ impl Tool for Command {
             values: values.collect(),
             skills,
             data: registry.store.home(),
+            is_check: self.is_check,
         };
         let mut outcome = match self.settings.execute(launch).await? {
             Ok(output) => Outcome::success(output),
@@ -121,14 +127,21 @@ impl Tool for Command {
                 replica.withheld.iter().take(8).map(|it| it.to_string_lossy()).collect();
             outcome.notes.push(format!("It cannot see private files ({}). If it needs one, the user can list that in the command's `reveal`.", names.join(", ")));
         }
+        if !outcome.ok && replica.overlay().is_none() {
+            outcome.notes.push("With no sandbox it runs in a copy of the workspace, and cannot read the real folder. What is installed outside and points there needs bubblewrap 0.11.".into());
+        }
         let (keeps, since) = (outcome.ok && self.settings.writes, call.stream.began);
         let quota = limits.quota();
         let collect =
-            move || if keeps { replica.changes(quota, since) } else { Ok(Layer::default()) };
-        let changes = tokio::task::spawn_blocking(collect).await?.unwrap_or_else(|error| {
-            outcome = Outcome::failure(format!("Its files could not be kept: {error}"));
-            Layer::default()
-        });
-        Ok(Performed::Done(Done { changes, ..outcome.into() }))
+            move || if keeps { replica.changes(quota, since) } else { Ok(Default::default()) };
+        Ok(match tokio::task::spawn_blocking(collect).await? {
+            Ok((Sealed { changes, notes }, reads)) => {
+                outcome.notes.extend(notes);
+                Performed::Done(Done { changes, reads, ..outcome.into() })
+            }
+            Err(error) => {
+                Outcome::failure(format!("None of its changes were kept: {error}")).into()
+            }
+        })
     }
 }

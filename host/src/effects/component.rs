@@ -10,12 +10,12 @@ use wasmtime::component::Val;
 
 use super::tool::{Invocation, Performed};
 use super::{Answer, Done, Outcome, Question, Tool, Toolbox};
-use crate::gates::Tier;
+use crate::gates::{Tier, ToolKind};
 use crate::sandbox::{Export, HostRule, Leave, NetworkRefusal, Policy, Refusal, ToolCall};
 use crate::skills::{self, Function, Registry, Shape, Skill, StateFolder, Surroundings};
 use crate::text::json_size;
 use crate::validation::Schema;
-use crate::workspace::{Layer, Mount, View};
+use crate::workspace::{Mount, Sealed, View};
 
 /// The tools of `skills`, as called in `around`.
 pub fn toolbox<'a>(
@@ -58,6 +58,10 @@ pub struct ComponentTool {
 
 #[async_trait]
 impl Tool for ComponentTool {
+    fn kind(&self) -> ToolKind {
+        ToolKind::Skill
+    }
+
     fn description(&self) -> &str {
         &self.function().description
     }
@@ -173,10 +177,11 @@ impl ComponentTool {
         if call.marked && call.leave == Leave::Reading && policy.files.mounts.iter().any(reads) {
             policy = self.policy(Leave::Nothing)?;
         }
-        let state = match &policy.state {
-            Some(folder) => Some(StateFolder::lock(folder).await?),
-            None => None,
-        };
+        let (mut state, mut stage) = (None, call.stage.clone());
+        if let Some(folder) = &policy.state {
+            state = Some(StateFolder::lock(folder, &self.registry.store).await?);
+            call.books.inspect(|books| stage.absorb(&books.history.staged_state.lock()));
+        }
 
         let mut run = (self.registry.sandbox)
             .call(ToolCall {
@@ -186,7 +191,7 @@ impl ComponentTool {
                 has_result: function.result.is_some(),
                 policy: &policy,
                 permits: permits(call),
-                stage: call.stage.clone(),
+                stage,
                 since: call.stream.began,
             })
             .await;
@@ -199,21 +204,15 @@ impl ComponentTool {
 
         // No model can put that right. What has been sent must be recorded, though.
         ensure!(run.sent || !run.disk_is_full, "The data folder's disk is full. Make some room");
-        let (mut outcome, seen) = (self.outcome(run.result), run.files.take_seen());
-        let changes = match outcome.ok {
-            true => self.settle(run.files, state).unwrap_or_else(|error| {
-                outcome = Outcome::failure(format!("Its files could not be kept: {error:#}"));
-                Layer::default()
-            }),
-            false => {
-                outcome.notes.extend(
-                    run.files
-                        .has_changes()
-                        .then(|| "The call failed, so its file changes were dropped.".into()),
-                );
-                Layer::default()
-            }
-        };
+        let mut done =
+            Done { sent: run.sent, took_in: run.fetched, ..self.outcome(run.result).into() };
+        if !done.outcome.ok {
+            let dropped = || "The call failed, so its file changes were dropped.".into();
+            done.outcome.notes.extend(run.files.has_changes().then(dropped));
+        } else if let Err(error) = self.settle(&mut run.files, state, call, &mut done) {
+            done.outcome = Outcome::failure(format!("Its files could not be kept: {error:#}"));
+        }
+        (done.seen, done.reads) = (run.files.take_seen(), run.files.take_reads());
         let explain = |refusal| {
             skills::explain(
                 refusal,
@@ -222,9 +221,9 @@ impl ComponentTool {
                 &self.around.workspace,
             )
         };
-        outcome.notes.extend(run.refusals.iter().map(explain));
-        outcome.notes.dedup();
-        Ok(Performed::Done(Done { outcome, changes, seen, sent: run.sent, took_in: run.fetched }))
+        done.outcome.notes.extend(run.refusals.iter().map(explain));
+        done.outcome.notes.dedup();
+        Ok(Performed::Done(done))
     }
 
     fn function(&self) -> &Function {
@@ -302,13 +301,31 @@ impl ComponentTool {
         }
     }
 
-    /// Stores what the call wrote, and returns the part that belongs to the user.
-    fn settle(&self, files: View, state: Option<StateFolder>) -> Result<Layer> {
-        let mut changes = files.seal()?;
-        if let Some(state) = state {
-            state.take_from(&mut changes, &self.registry.store.blobs, &self.around.limits)?;
+    /// Stores what the call wrote, and parts the user's files from the skill's own.
+    fn settle(
+        &self,
+        files: &mut View,
+        state: Option<StateFolder>,
+        call: &Invocation,
+        done: &mut Done,
+    ) -> Result<()> {
+        if call.agent.is_empty() && files.has_changes() {
+            files.rely_on_own_reads();
         }
-        Ok(changes)
+        let Sealed { mut changes, notes } = files.seal()?;
+        if let Some(folder) = state {
+            let own =
+                folder.take_from(&mut changes, &self.registry.store.blobs, &self.around.limits)?;
+            match call.books.filter(|_| self.around.stages_state) {
+                Some(books) => {
+                    books.history.staged_state.lock().absorb(&own);
+                    done.staged_state = own;
+                }
+                None => done.state = folder.into_pending(own),
+            }
+        }
+        (done.changes, done.outcome.notes) = (changes, notes);
+        Ok(())
     }
 }
 

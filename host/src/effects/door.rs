@@ -9,15 +9,15 @@ use tracing::Instrument;
 
 use super::tool::{Invocation, Performed};
 use super::{
-    Answer, Books, Called, Divergence, Done, Event, History, Outcome, Question, Stop, Stream, Tool,
-    Toolbox, spans,
+    Answer, Books, Called, Divergence, Done, EarlierResults, Event, History, Outcome, Question,
+    Stop, Stream, Tool, Toolbox, spans,
 };
 use crate::amounts::{Amounts, Measure};
 use crate::error::suggest;
-use crate::gates::{Case, Decision, Gates, Terms, Tier, Verdict, redact};
+use crate::gates::{Case, Decision, Gates, Terms, Tier, ToolKind, Verdict, redact};
 use crate::sandbox::Leave;
 use crate::text::excerpt;
-use crate::workspace::{Layer, Stage};
+use crate::workspace::Stage;
 
 /// The door as one context sees it.
 pub struct Door<'a> {
@@ -29,6 +29,7 @@ pub struct Door<'a> {
     pub agent: &'a str,
     /// `None` outside a run.
     pub books: Option<&'a Books>,
+    pub results: &'a EarlierResults,
 }
 
 /// A valid call.
@@ -107,10 +108,10 @@ impl Door<'_> {
             _ => self.stream.go_live(|| format!("a call to {name}"))?,
         }
         let terms = self.gates.tools.terms(&name);
-        let mut reservation = None;
+        let (kind, mut reservation) = (self.tools.get(&name).map(|it| it.kind()), None);
         // A reservation held while an agent works would keep that agent waiting for it.
         if let Some(Books { budget, .. }) = self.books
-            && !self.tools.get(&name).is_some_and(|it| it.is_agent())
+            && kind != Some(ToolKind::Agent)
         {
             let price = (terms.price() > 0.0).then_some((Measure::Usd, terms.price()));
             let cost = [Amounts::of(price.into_iter().chain([(Measure::Calls, 1.0)]))];
@@ -146,6 +147,7 @@ impl Door<'_> {
             effect,
             agent,
             tool: name,
+            kind,
             arguments,
             decision,
             done,
@@ -164,7 +166,8 @@ impl Door<'_> {
 
     /// A called agent is a phase too, so a replay runs it again.
     async fn replay_agent(&self, called: &Called, stage: &Stage) -> Result<(), Stop> {
-        let Some(tool) = self.tools.get(&called.tool).filter(|it| it.is_agent()) else {
+        let Some(tool) = self.tools.get(&called.tool).filter(|it| it.kind() == ToolKind::Agent)
+        else {
             return Ok(());
         };
         let (Self { stream, agent, books, .. }, Called { arguments, effect, .. }) = (self, called);
@@ -222,15 +225,16 @@ impl Door<'_> {
     }
 
     fn judge(&self, &Request { name, tool, arguments, terms, marked, .. }: &Request) -> Decision {
-        let history = self.history();
+        let (history, results) = (self.history(), || json!(self.results.all()));
         let mut decision = self.gates.judge(&Case {
             agent: self.agent,
             tool: name,
+            kind: tool.kind(),
             tier: tool.tier(),
             can_send: &|| tool.can_send(),
             arguments,
             totals: &|| self.books.map_or_default(|it| it.budget.totals()).to_json(),
-            results: &|| history.map_or(json!([]), History::results),
+            results: self.results.are_known().then_some(&results),
         });
         // Sandboxed tools are stopped at the broker instead, and only if they do make a request.
         let is_harmless = || {
@@ -322,7 +326,7 @@ impl Door<'_> {
                 "The user has protected {} from changes, so all of this call's were dropped.",
                 path.display()
             ));
-            done.changes = Layer::default();
+            (done.changes, done.state) = Default::default();
         }
         let whole = (!decision.redacts.is_empty()).then(|| done.outcome.value.clone())?;
         redact(&mut done.outcome.value, &decision.redacts);

@@ -1,11 +1,13 @@
 //! How steps and runs end. Like events, these are a stored format.
 #![expect(missing_docs, reason = "each type says what its fields are")]
 
-use super::Pending;
+use super::{Fact, Pending};
 use crate::workspace::Layer;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+
+pub const CANCELLED: &str = "The run was cancelled";
 
 /// How a step, branch or workflow ended. A failure may have an output too.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -96,6 +98,9 @@ pub struct Stopped {
     pub waiting: Vec<Pending>,
     /// The run layer.
     pub changes: Layer,
+    /// What it wants remembered. They are staged, like its changes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub facts: Vec<Fact>,
     /// The last output of each top-level step.
     pub outputs: Map<String, Value>,
 }

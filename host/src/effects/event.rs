@@ -2,6 +2,7 @@
 
 #![expect(missing_docs, reason = "each event says what its fields are")]
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,10 +10,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Answer, Done, Entry, Makeup, Question};
+use super::{Answer, Done, Entry, Fact, Makeup, Question};
 use super::{Move, StepOutcome, Stopped};
 use crate::amounts::{Amount, Amounts, Measure};
-use crate::gates::Decision;
+use crate::gates::{Decision, ToolKind};
 use crate::model::{Said, Turn, Usage};
 use crate::store::Digest;
 use crate::workspace::Layer;
@@ -102,12 +103,12 @@ pub enum Event {
         changes: Layer,
         then: Move,
     },
-    /// These changes are about to go into the real folders.
-    Applying {
-        changes: Layer,
-        undo: bool,
+    Applying(Applying),
+    /// That has ended. `skipped` are paths that someone else had changed, which stay as they were.
+    Applied {
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        skipped: Vec<PathBuf>,
     },
-    Applied,
     Resumed,
     /// A reply broke off, after its server had reported using this.
     Aborted {
@@ -128,8 +129,25 @@ pub enum Event {
     Reduced {
         usage: Usage,
         usd: Option<Amount>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        estimated: bool,
     },
     Stopped(Stopped),
+}
+
+/// What is about to go into the real folders, and into memory.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Applying {
+    pub changes: Layer,
+    pub undo: bool,
+    /// The run's own changes that these stand for, where they differ, as after a merge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub staged: Option<Layer>,
+    /// What the user should know of particular files.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub notes: BTreeMap<PathBuf, String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub facts: Vec<Fact>,
 }
 
 /// One exchange with a model. It holds only what was new.
@@ -164,6 +182,9 @@ pub struct Charge {
     pub spent: Amounts,
     /// By the provider's cache.
     pub saved_usd: f64,
+    /// The model's price is not known, so it was charged at a high rate.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub estimated: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -195,6 +216,9 @@ pub struct Called {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub agent: String,
     pub tool: String,
+    /// `None` if there is no such tool, and in format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<ToolKind>,
     pub arguments: Value,
     /// `None` when the call was invalid, and so never reached the gates.
     pub decision: Option<Decision>,
@@ -208,6 +232,10 @@ pub struct Called {
 }
 
 impl Called {
+    pub(crate) fn tool_kind(&self) -> ToolKind {
+        self.kind.unwrap_or_else(|| ToolKind::guessed_from(&self.tool))
+    }
+
     pub(super) fn spent(&self) -> Amounts {
         let time = (Measure::Seconds, self.micros as f64 / 1e6);
         let price = (self.usd > 0.0).then_some((Measure::Usd, self.usd));

@@ -93,9 +93,10 @@ impl Exchange<'_> {
     async fn request(&self, transcript: &Transcript) -> Result<(Turn, Charge, Option<u32>), Stop> {
         let Agent { name, model, books, .. } = self.agent;
         let input = transcript.most_tokens();
+        let price = model.info.price;
         let worst = REPLY_ROOM
             .map(u64::from)
-            .map(|output| cost(input + output, model.price.map(|it| it.at_most(input, output))));
+            .map(|output| cost(input + output, price.map(|it| it.at_most(input, output))));
         let (place, reservation) = books.budget.reserve(name, &worst, 2).await?;
         let tab = Tab { exchange: self, meter: Arc::default(), reservation: reservation.into() };
         let on_retry = |reason: &str, wait: Duration| {
@@ -124,19 +125,20 @@ impl Exchange<'_> {
     }
 
     fn cost_of(&self, usage: Usage) -> Amounts {
-        cost(usage.input + usage.output, self.agent.model.price.map(|it| it.of(usage)))
+        cost(usage.input + usage.output, self.agent.model.info.price.map(|it| it.of(usage)))
     }
 
     fn charge(&self, usage: Usage, spent: Amounts) -> Charge {
         let Agent { name, model, phase, .. } = self.agent;
         let uncached = Usage { cache_read: 0, cache_write: 0, ..usage };
-        let saved_usd = model.price.map_or(0.0, |it| it.of(uncached) - it.of(usage));
+        let saved_usd = model.info.price.map_or(0.0, |it| it.of(uncached) - it.of(usage));
         Charge {
             agent: name.to_string(),
             phase: phase.name.clone(),
             model: model.name(),
             spent,
             saved_usd,
+            estimated: model.info.is_estimate,
         }
     }
 }

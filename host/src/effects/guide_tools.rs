@@ -10,12 +10,16 @@ use super::component::ComponentTool;
 use super::guides::{Guides, describe};
 use super::tool::{Invocation, Performed};
 use super::{Outcome, Tool, Toolbox};
-use crate::gates::Tier;
+use crate::gates::{Tier, ToolKind};
 use crate::skills::{Surroundings, interpreter, is_plain};
 use crate::text::shell_word;
 use crate::validation::Schema;
 
 pub const ACTIVATE: &str = "skill_activate";
+const SEARCH: &str = "skill_search";
+const READ: &str = "skill_read";
+const RUN: &str = "skill_run";
+pub const NAMES: [&str; 4] = [SEARCH, ACTIVATE, READ, RUN];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -47,7 +51,7 @@ pub fn toolbox(guides: &Arc<Guides>, around: &Arc<Surroundings>) -> Toolbox {
     );
     let tools = [
         (
-            "skill_search",
+            SEARCH,
             Kind::Search,
             "Finds skills, which hold know-how for kinds of work.",
             vec![("query", text("A few words about the work."))],
@@ -59,13 +63,13 @@ pub fn toolbox(guides: &Arc<Guides>, around: &Arc<Surroundings>) -> Toolbox {
             vec![name()],
         ),
         (
-            "skill_read",
+            READ,
             Kind::Read,
             "Reads one of a skill's own files, such as a reference.",
             vec![name(), ("path", text("The file, within the skill.")), offset],
         ),
         (
-            "skill_run",
+            RUN,
             Kind::Run,
             "Runs one of a skill's Python or bash scripts in /workspace, with only what that skill has been granted. \
              Use it wherever a skill says to run a script. The skill's files are at /skills/NAME.",
@@ -121,7 +125,7 @@ impl GuideTool {
         };
         Ok((
             ComponentTool::new(&self.guides.registry, runner, function, &self.around)
-                .acting_for(skill, "skill_run"),
+                .acting_for(skill, RUN),
             arguments,
         ))
     }
@@ -129,6 +133,10 @@ impl GuideTool {
 
 #[async_trait]
 impl Tool for GuideTool {
+    fn kind(&self) -> ToolKind {
+        ToolKind::Guide
+    }
+
     fn description(&self) -> &str {
         self.description
     }

@@ -1,18 +1,18 @@
 //! What a run's earlier calls mean for its later ones.
 
-use std::sync::Arc;
-
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use url::{Position, Url};
 
-use super::{Answer, Called, Event, Question, Record};
+use super::{Answer, Called, EarlierResults, Event, Fact, Question, Record};
 use crate::text::plain;
 use crate::validation::Schema;
+use crate::workspace::Layer;
 
 pub struct History {
-    /// Results are kept only when a rule will read them.
-    keeps_results: bool,
+    pub results: EarlierResults,
+    /// What calls have done to state folders, where those must not really change.
+    pub staged_state: Mutex<Layer>,
     past: Mutex<Past>,
 }
 
@@ -23,7 +23,7 @@ struct Past {
     marked: bool,
     /// What the user or the outside has said. Repeating it gives nothing away.
     public: Vec<String>,
-    results: Vec<Arc<Called>>,
+    facts: Vec<Fact>,
     sent: Vec<Sending>,
 }
 
@@ -38,9 +38,18 @@ struct Sending {
 }
 
 impl History {
-    pub fn new(public: Vec<String>, marked: bool, keeps_results: bool, past: &[Record]) -> Self {
-        let history =
-            Self { keeps_results, past: Past { marked, public, ..Past::default() }.into() };
+    pub fn new(
+        public: Vec<String>,
+        marked: bool,
+        results: EarlierResults,
+        past: &[Record],
+    ) -> Self {
+        let mut state = Layer::default();
+        past.iter()
+            .filter_map(|it| it.event.called())
+            .for_each(|it| state.absorb(&it.done.staged_state));
+        let start = Past { marked, public, ..Past::default() };
+        let history = Self { results, staged_state: state.into(), past: start.into() };
         past.iter().for_each(|record| history.note(&record.stream, &record.event));
         history
     }
@@ -74,8 +83,8 @@ impl History {
                 past.sent.extend(
                     done.sent.then(|| sending(*effect, tool, arguments, Some(done.outcome.ok))),
                 );
-                past.results
-                    .extend((self.keeps_results && done.outcome.ok).then(|| called.clone()));
+                past.facts.extend(done.fact.clone());
+                self.results.note(called);
             }
             _ => {}
         }
@@ -131,16 +140,9 @@ impl History {
         self.past.lock().sent.iter().map(describe).collect()
     }
 
-    /// As rules see them: whole, and parsed if they are JSON in a string.
-    pub fn results(&self) -> Value {
-        let describe = |it: &Arc<Called>| {
-            let output = it.unredacted.as_ref().unwrap_or(&it.done.outcome.value);
-            let parsed = output.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
-            let output =
-                parsed.as_ref().filter(|it| it.is_object() || it.is_array()).unwrap_or(output);
-            json!({ "tool": it.tool, "agent": it.agent, "arguments": it.arguments, "output": output })
-        };
-        self.past.lock().results.iter().map(describe).collect()
+    /// What its agents want remembered.
+    pub fn facts(&self) -> Vec<Fact> {
+        self.past.lock().facts.clone()
     }
 }
 
@@ -150,8 +152,8 @@ mod tests {
 
     #[test]
     fn only_plain_repetition_is_public() {
-        let history =
-            History::new(vec!["the fox is at https://fox.test or /den".into()], true, false, &[]);
+        let public = vec!["the fox is at https://fox.test or /den".into()];
+        let history = History::new(public, true, EarlierResults::new(false, None), &[]);
         let parameters = Schema::new(json!({ "properties": { "q": {} } }));
         let is_public = |arguments| history.is_public(&arguments, &parameters);
         assert!(

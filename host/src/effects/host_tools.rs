@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::tool::{Invocation, Performed};
 use super::{Answer, Outcome, Question, Tool};
+use crate::gates::ToolKind;
 use crate::validation::Schema;
 
 pub const SUBMIT: &str = "submit";
@@ -56,6 +57,10 @@ pub fn question_in(artifact: &Value) -> Option<&str> {
 
 #[async_trait]
 impl Tool for Submit {
+    fn kind(&self) -> ToolKind {
+        ToolKind::Submit
+    }
+
     fn description(&self) -> &str {
         "Hands in your result, and ends your work. Call it once, when you have finished."
     }
@@ -88,6 +93,10 @@ impl Default for AskUser {
 
 #[async_trait]
 impl Tool for AskUser {
+    fn kind(&self) -> ToolKind {
+        ToolKind::Question
+    }
+
     fn description(&self) -> &str {
         "Asks the user a question, and waits for the answer. For what only the user can decide or know."
     }
@@ -119,6 +128,7 @@ pub fn parameters(properties: Value) -> Schema {
 
 /// A tool that is a function of the host. The inner error is for the model.
 pub struct HostTool<F> {
+    kind: ToolKind,
     description: String,
     schema: Schema,
     act: F,
@@ -129,13 +139,17 @@ where
     F: Fn(&Invocation) -> Result<Result<Value, String>> + Send + Sync + 'static,
 {
     #[expect(clippy::new_ret_no_self, reason = "a toolbox is its only use")]
-    pub fn new(description: &str, schema: Schema, act: F) -> Arc<dyn Tool> {
-        Arc::new(Self { description: description.into(), schema, act })
+    pub fn new(kind: ToolKind, description: &str, schema: Schema, act: F) -> Arc<dyn Tool> {
+        Arc::new(Self { kind, description: description.into(), schema, act })
     }
 }
 
 #[async_trait]
 impl<F: Fn(&Invocation) -> Result<Result<Value, String>> + Send + Sync> Tool for HostTool<F> {
+    fn kind(&self) -> ToolKind {
+        self.kind
+    }
+
     fn description(&self) -> &str {
         &self.description
     }

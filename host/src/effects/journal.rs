@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Answer, Divergence, Event, Pending, Question, Status, Stop};
-use crate::store::{Durability, EventRow, Lease, NewEvent, Store};
+use super::{Answer, CANCELLED, Divergence, Event, Pending, Question, Status, Stop};
+use crate::store::{Durability, EventRow, Lease, NewEvent, RunUpdate, Store};
 
 /// Something worth showing while work goes on.
 pub enum Notice<'a> {
@@ -108,20 +108,32 @@ impl Journal {
 
     /// Appends, and tells nobody.
     pub fn copy(&self, stream: &str, event: &Event) -> Result<()> {
+        let state = event.called().and_then(|called| called.done.state.take());
         let durability = match event {
-            Event::Sending { .. } | Event::Applying { .. } | Event::Answered { .. } => {
+            Event::Sending { .. } | Event::Applying(_) | Event::Answered { .. } => {
                 Durability::Synced
             }
+            _ if state.is_some() => Durability::Synced,
             _ => Durability::Buffered,
         };
-        let status = match event {
-            Event::Stopped(stopped) => Some(stopped.status.into()),
-            Event::Resumed | Event::Answered { .. } => Some(Status::Running.into()),
+        let status =
+            |status: Status, cancelled| RunUpdate::Status { status: status.into(), cancelled };
+        let update = match event {
+            Event::Stopped(it) => {
+                Some(status(it.status, it.outcome.error.as_deref() == Some(CANCELLED)))
+            }
+            Event::Resumed | Event::Answered { .. } => Some(status(Status::Running, false)),
+            Event::Applying(it) => Some(RunUpdate::Applying { undo: it.undo }),
+            Event::Applied { .. } => Some(RunUpdate::Applied),
             _ => None,
         };
-        let body = &serde_json::to_string(event)?;
-        self.store
-            .append(self.lease(), NewEvent { stream, kind: event.into(), body, status, durability })
+        let (kind, body) = (event.into(), &serde_json::to_string(event)?);
+        let state_change = state.as_ref().map(|it| it.row()).transpose()?;
+        self.store.append(
+            self.lease(),
+            NewEvent { stream, kind, body, update, state_change, durability },
+        )?;
+        state.map_or(Ok(()), |it| it.make(&self.store))
     }
 }
 

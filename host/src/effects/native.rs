@@ -9,7 +9,7 @@ use futures::future::BoxFuture;
 use serde_json::Value;
 
 use super::{Done, Invocation, Outcome, Performed, Tool};
-use crate::gates::Tier;
+use crate::gates::{Tier, ToolKind};
 use crate::validation::Schema;
 
 /// A Rust function as a tool. It is validated, gated and journaled like any other, and not sandboxed.
@@ -56,6 +56,10 @@ impl NativeTool {
 
 #[async_trait]
 impl Tool for NativeTool {
+    fn kind(&self) -> ToolKind {
+        ToolKind::Function
+    }
+
     fn description(&self) -> &str {
         &self.description
     }

@@ -30,8 +30,13 @@ pub enum Question {
     Call { tool: String, arguments: Value, reason: String, permit: Option<HostRule>, widens: bool },
     /// Whether to repeat a call that was cut off, and may or may not have taken effect.
     Unknown { tool: String, arguments: Value, tries: usize },
-    /// Whether these files may be changed, each with the reason for asking.
-    Apply { files: Vec<(PathBuf, String)> },
+    /// Whether these files may be changed, each with the reason for asking. `diff` is given
+    /// where the changes could weaken the check.
+    Apply {
+        files: Vec<(PathBuf, String)>,
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        diff: String,
+    },
     /// The user has changed these files since the run did. Approving looks again.
     Conflict { files: Vec<PathBuf> },
     /// Whether the run may spend more.

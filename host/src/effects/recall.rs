@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Invocation, Outcome, Performed, Tool, Toolbox, parameters};
-use crate::gates::Tier;
+use super::{Done, Invocation, Outcome, Performed, Tool, Toolbox, parameters};
+use crate::gates::{Tier, ToolKind};
 use crate::memory::{EVERYONE, Kind, Memories, Memory, Query, Scope, Snapshot, Vector, Viewer};
 use crate::model::{Clients, Embedder, ModelChoice};
 use crate::text::without_invisible;
@@ -33,6 +33,32 @@ pub struct MemorySettings {
 impl Default for MemorySettings {
     fn default() -> Self {
         Self { embeddings: None, experience: true, distil_tokens: 0 }
+    }
+}
+
+/// Something that an agent wants later runs to know.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Fact {
+    /// The statement.
+    pub text: String,
+    /// Where its author says that it comes from.
+    pub source: String,
+    /// The agents that it is for. `*` is all.
+    pub agent: String,
+    /// The run had read outside content, so no run sees this until a person accepts it.
+    pub held: bool,
+}
+
+impl Fact {
+    /// As `run` keeps it.
+    pub(crate) fn memory(&self, run: &str, Viewer { project, principal, .. }: Viewer) -> Memory {
+        let Self { text, source, agent, held } = self.clone();
+        let scope = Scope {
+            project: project.unwrap_or_default(),
+            principal: principal.unwrap_or_default(),
+            agent,
+        };
+        Memory { held, run: Some(run.into()), ..Memory::new(Kind::Fact, scope, source, text) }
     }
 }
 
@@ -124,6 +150,10 @@ pub fn toolbox(recall: &Arc<Recall>, viewer: &Viewer, snapshot: Snapshot) -> Too
 
 #[async_trait]
 impl Tool for MemoryTool {
+    fn kind(&self) -> ToolKind {
+        ToolKind::Memory
+    }
+
     fn description(&self) -> &str {
         match self.writes {
             true => {
@@ -148,7 +178,7 @@ impl Tool for MemoryTool {
     }
 
     async fn perform(&self, call: &Invocation<'_>) -> Result<Performed> {
-        Ok(if self.writes { self.remember(call).await? } else { self.search(call).await? }.into())
+        Ok(if self.writes { remember(call) } else { self.search(call).await?.into() })
     }
 }
 
@@ -179,29 +209,16 @@ impl MemoryTool {
             ..Outcome::success(hits.into_iter().map(|it| brief(it.memory)).collect::<Value>())
         })
     }
+}
 
-    async fn remember(&self, call: &Invocation<'_>) -> Result<Outcome> {
-        let Viewer { project, principal, .. } = self.viewer.clone();
-        let agent = if call.arguments["private"] == true { call.agent } else { EVERYONE }.into();
-        let scope = Scope {
-            project: project.unwrap_or_default(),
-            principal: principal.unwrap_or_default(),
-            agent,
-        };
-        let [source, fact] = ["source", "fact"].map(|name| without_invisible(call.text(name)));
-        // Not `call.marked`, which a setting for this tool could lift.
-        let held = call.books.is_some_and(|books| books.history.is_marked());
-        let memory = Memory {
-            held,
-            run: call.stream.run().map(String::from),
-            ..Memory::new(Kind::Fact, scope, source, fact.clone())
-        };
-        if let Some(id) = self.recall.memories.add(memory)?.filter(|_| !held) {
-            self.recall.embed(id, &fact).await?;
-        }
-        Ok(Outcome::success(match held {
-            true => "Held for the user's review, as this run has read outside content.",
-            false => "Kept for later runs.",
-        }))
-    }
+fn remember(call: &Invocation) -> Performed {
+    let agent = if call.arguments["private"] == true { call.agent } else { EVERYONE }.into();
+    let [source, text] = ["source", "fact"].map(|name| without_invisible(call.text(name)));
+    // Not `call.marked`, which a setting for this tool could lift.
+    let held = call.books.is_some_and(|books| books.history.is_marked());
+    let outcome = Outcome::success(match held {
+        true => "Held for the user's review, as this run has read outside content.",
+        false => "Kept for later runs, once this one is applied.",
+    });
+    Performed::Done(Done { fact: Some(Fact { text, source, agent, held }), ..outcome.into() })
 }

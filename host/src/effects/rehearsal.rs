@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Entries, Invocation, Outcome, Performed, Tool, Toolbox};
-use crate::gates::Tier;
+use super::{Answer, Done, Entries, Invocation, Outcome, Performed, Question, Tool, Toolbox};
+use crate::gates::{Tier, ToolKind};
 use crate::sandbox::{HostRule, Leave};
 use crate::validation::Schema;
 
@@ -32,6 +32,9 @@ pub struct Recording {
     /// It answers one call, and later ones go to the next that fits.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub once: bool,
+    /// Whether the real call sends something, and so is asked about. Default: if its tool can.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sends: Option<bool>,
 }
 
 impl Recording {
@@ -58,9 +61,6 @@ struct Rehearsed {
 }
 
 pub fn rehearse(mut tools: Toolbox, recordings: &[Recording]) -> Toolbox {
-    let forgetful = json!({ "name": super::recall::REMEMBER, "output": "Kept for later runs." });
-    let recordings =
-        [recordings, &[Recording::deserialize(forgetful).expect("it is one")]].concat();
     let names: std::collections::BTreeSet<_> =
         tools.keys().cloned().chain(recordings.iter().map(|it| it.name.clone())).collect();
     let wrap = |name: String| {
@@ -75,8 +75,35 @@ pub fn rehearse(mut tools: Toolbox, recordings: &[Recording]) -> Toolbox {
     names.into_iter().map(wrap).collect()
 }
 
+impl Rehearsed {
+    fn sends(&self, recording: &Recording) -> bool {
+        recording.sends.unwrap_or_else(|| self.can_send() || self.kind() == ToolKind::Mcp)
+    }
+
+    /// What the broker would have asked, had the real tool made its request.
+    fn question(&self, recording: &Recording, call: &Invocation) -> Option<Question> {
+        let reason = match call.leave {
+            Leave::Reading | Leave::Nothing
+                if self.sends(recording) && self.kind() != ToolKind::Mcp =>
+            {
+                "it sends something, which cannot be undone"
+            }
+            Leave::Nothing if !self.hosts().is_empty() => "the run has taken in outside content",
+            _ => return None,
+        };
+        let (tool, arguments) = (recording.name.clone(), call.arguments.clone());
+        let question =
+            Question::Call { tool, arguments, reason: reason.into(), permit: None, widens: false };
+        (!call.answers.contains(&(&question, &Answer::Approve))).then_some(question)
+    }
+}
+
 #[async_trait]
 impl Tool for Rehearsed {
+    fn kind(&self) -> ToolKind {
+        self.real.as_ref().map_or(ToolKind::Skill, |it| it.kind())
+    }
+
     fn description(&self) -> &str {
         self.real.as_ref().map_or("", |it| it.description())
     }
@@ -98,6 +125,10 @@ impl Tool for Rehearsed {
     }
 
     async fn perform(&self, call: &Invocation<'_>) -> Result<Performed> {
+        let first = self.recordings.iter().find(|it| it.fits(call.arguments));
+        if let Some(question) = first.and_then(|it| self.question(it, call)) {
+            return Ok(Performed::Needs(question));
+        }
         for (index, recording) in
             self.recordings.iter().enumerate().filter(|it| it.1.fits(call.arguments))
         {
@@ -111,7 +142,9 @@ impl Tool for Rehearsed {
                     .ok_or_else(String::new)
             };
             if !recording.once || call.log().post(call, 0, claim)?.is_ok() {
-                return Ok(recording.outcome()?.into());
+                let sent = self.sends(recording);
+                let took_in = self.kind() == ToolKind::Mcp || !self.hosts().is_empty();
+                return Ok(Performed::Done(Done { sent, took_in, ..recording.outcome()?.into() }));
             }
         }
         let leave = if call.leave == Leave::Sending { Leave::Reading } else { call.leave };

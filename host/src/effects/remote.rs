@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use super::tool::{Invocation, Performed};
 use super::{Done, Outcome, Tool, Toolbox};
 use crate::connectors::{McpServer, RemoteTool, ServerSettings};
-use crate::gates::Tier;
+use crate::gates::{Tier, ToolKind};
 use crate::sandbox::Limits;
 use crate::skills::Surroundings;
 use crate::store::{Digest, Store};
@@ -79,6 +79,10 @@ struct Remote {
 
 #[async_trait]
 impl Tool for Remote {
+    fn kind(&self) -> ToolKind {
+        ToolKind::Mcp
+    }
+
     fn description(&self) -> &str {
         &self.tool.description
     }

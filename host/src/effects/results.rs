@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::{Called, HostTool, Tool, parameters};
+use crate::gates::ToolKind;
 use crate::text::plain;
 
 pub const RESULT_READ: &str = "result_read";
@@ -53,6 +54,7 @@ impl Results {
         let (number, results) = (json!({ "type": "integer", "minimum": 0 }), self.clone());
         let schema = parameters(json!({ "handle": number, "offset": number }));
         HostTool::new(
+            ToolKind::Result,
             "Reads on in a result that was cut, from a byte offset.",
             schema,
             move |call| {

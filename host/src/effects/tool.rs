@@ -9,17 +9,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::results::SHOWN_BYTES;
-use super::{Answer, Books, Log, Question, Stop, Stream};
-use crate::gates::Tier;
+use super::{Answer, Books, Fact, Log, Question, Stop, Stream};
+use crate::gates::{Tier, ToolKind};
 use crate::sandbox::{HostRule, Leave};
+use crate::skills::PendingState;
 use crate::text::{excerpt, plain};
 use crate::validation::Schema;
-use crate::workspace::{Layer, Seen, Stage};
+use crate::workspace::{Layer, ReadSet, Seen, Stage};
 
 pub type Toolbox = BTreeMap<String, Arc<dyn Tool>>;
 
 #[async_trait]
 pub trait Tool: Send + Sync {
+    fn kind(&self) -> ToolKind;
+
     fn description(&self) -> &str;
 
     fn parameters(&self) -> &Schema;
@@ -49,11 +52,6 @@ pub trait Tool: Send + Sync {
 
     /// Whether its calls may overlap their neighbours in a batch.
     fn only_reads(&self) -> bool {
-        false
-    }
-
-    /// It only sets an agent to work, whose own calls are what the budget counts.
-    fn is_agent(&self) -> bool {
         false
     }
 
@@ -116,6 +114,17 @@ pub struct Done {
     pub changes: Layer,
     #[serde(default, skip_serializing_if = "Seen::is_empty")]
     pub(crate) seen: Seen,
+    #[serde(skip)]
+    pub(crate) reads: ReadSet,
+    /// Its change to its state folder, which is made when the call is recorded.
+    #[serde(skip)]
+    pub(crate) state: PendingState,
+    /// In place of that, where state folders must not change. Only the run's later calls see it.
+    #[serde(default, skip_serializing_if = "Layer::is_empty")]
+    pub(crate) staged_state: Layer,
+    /// What it wants remembered, once the run is applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fact: Option<Fact>,
     /// It may have changed something outside.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub sent: bool,
@@ -126,7 +135,18 @@ pub struct Done {
 
 impl From<Outcome> for Done {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, changes: Layer::default(), seen: Seen::new(), sent: false, took_in: false }
+        let (changes, seen, reads, state, staged_state) = Default::default();
+        Self {
+            outcome,
+            changes,
+            seen,
+            reads,
+            state,
+            staged_state,
+            fact: None,
+            sent: false,
+            took_in: false,
+        }
     }
 }
 

@@ -99,7 +99,7 @@ impl Window {
                     (&mut self.makeup.memory, text)
                 }
                 Said::Result { id, text }
-                    if tool_of(id).is_some_and(|it| it.starts_with("skill_")) =>
+                    if tool_of(id).is_some_and(|it| super::guide_tools::NAMES.contains(&it)) =>
                 {
                     (&mut self.makeup.skills, text)
                 }

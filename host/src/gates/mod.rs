@@ -1,5 +1,7 @@
 //! Whether an action may happen. Gates return verdicts, and know nothing of orchestration.
 
+mod check_files;
+mod kind;
 mod redaction;
 mod roles;
 mod rules;
@@ -11,13 +13,17 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use wildmatch::WildMatch;
 
+pub use check_files::CheckChanges;
+pub use kind::ToolKind;
 pub use redaction::redact;
 pub use roles::{Ability, Principal, Principals, Role, Roles};
 pub use rules::{Rule, Rules};
 pub use tools::{Terms, ToolTable, selects};
 
-use crate::workspace::{Globs, Layer};
+use crate::error::suggest;
+use crate::workspace::{Globs, Layer, reached_by_links};
 use rules::Consequence;
 
 /// What a gate says. A later one is stricter.
@@ -88,13 +94,15 @@ pub struct Case<'a> {
     /// Empty when no agent makes the call.
     pub agent: &'a str,
     pub tool: &'a str,
+    pub kind: ToolKind,
     /// As the tool's grants imply it.
     pub tier: Tier,
     /// Such a tool is asked about only when it does send, but to rules it is high-risk throughout.
     pub can_send: &'a dyn Fn() -> bool,
     pub arguments: &'a Value,
     pub totals: &'a dyn Fn() -> Value,
-    pub results: &'a dyn Fn() -> Value,
+    /// `None` where earlier results cannot be known, as for a single call.
+    pub results: Option<&'a dyn Fn() -> Value>,
 }
 
 pub struct Gates {
@@ -107,7 +115,7 @@ pub struct Gates {
 
 impl Gates {
     /// What can be said of a tool before its arguments are known.
-    pub fn presume(&self, tool: &str, tier: Tier) -> Decision {
+    pub fn presume(&self, tool: &str, kind: ToolKind, tier: Tier) -> Decision {
         let terms = self.tools.terms(tool);
         let tier = terms.tier.unwrap_or(tier);
         let (verdict, rule) = match self.tools.verdict(tool, terms) {
@@ -116,17 +124,23 @@ impl Gates {
             None => (Verdict::Allow, ["tier ", tier.into()].concat()),
         };
         let mut decision = Decision { verdict, rule, warnings: Vec::new(), redacts: Vec::new() };
-        if !self.principal.may_use(tool) {
+        if !self.principal.may_use(tool, kind) {
             decision.tighten(Verdict::Deny, || format!("[roles.{}]", self.principal.role_name()));
         }
         decision
     }
 
     pub fn judge(&self, case: &Case) -> Decision {
-        let mut decision = self.presume(case.tool, case.tier);
+        let mut decision = self.presume(case.tool, case.kind, case.tier);
         // Handing in a result does nothing, and a rule on every tool must not trap an agent.
-        for (name, rule) in self.rules.about(case.tool).filter(|_| case.tool != "submit") {
+        for (name, rule) in self.rules.about(case.tool).filter(|_| case.kind != ToolKind::Submit) {
             let (then, why) = match rule.applies(|name| self.variable(name, case)) {
+                // With the results that are missing, it might apply.
+                Ok(false) if case.results.is_none() && rule.reads_results() => {
+                    let then =
+                        if rule.then == Consequence::Deny { Consequence::Ask } else { rule.then };
+                    (then, Some("it reads earlier results, and this call has none to show".into()))
+                }
                 Ok(false) => continue,
                 Ok(true) => (rule.then, rule.message.clone()),
                 // The error may quote a value that the caller must not see.
@@ -162,14 +176,45 @@ impl Gates {
             }
             "arguments" => case.arguments.clone(),
             "totals" => (case.totals)(),
-            "results" => (case.results)(),
+            "results" => case.results.map_or(json!([]), |results| results()),
             _ => return Ok(None),
         }))
     }
 
     /// A protected path that `changes` would alter.
     pub fn violated<'a>(&'a self, changes: &'a Layer) -> Option<&'a Path> {
-        let mut paths = changes.relative_to(&self.workspace).map(|(path, _)| path);
-        paths.find(|path| path.is_relative() && self.protected.covers(path))
+        if changes.is_empty() || self.protected.is_empty() {
+            return None;
+        }
+        let is_protected = |path: &Path| {
+            path.strip_prefix(&self.workspace).is_ok_and(|path| self.protected.covers(path))
+        };
+        let linked = reached_by_links(&self.workspace, None, is_protected);
+        let mut paths = changes.summary().map(|(path, _)| path);
+        let found =
+            paths.find(|path| is_protected(path) || linked.iter().any(|it| path.starts_with(it)));
+        found.map(|path| path.trim_prefix(&self.workspace))
+    }
+
+    /// A warning for each name or pattern that fits none of `tools`, and so is probably misspelt.
+    /// Tools that start with one of `unlisted` may exist without being among them.
+    pub fn misspellings(&self, tools: &[&str], unlisted: &[String]) -> Vec<String> {
+        let nearest = |pattern: &String| {
+            let pattern = pattern.trim_start_matches('!');
+            let fits = WildMatch::new(pattern);
+            let is_used = unlisted.iter().any(|start| pattern.starts_with(start))
+                || tools.iter().any(|tool| fits.matches(tool));
+            (!is_used).then(|| suggest(pattern, tools.iter().copied()))
+        };
+        let in_rules = self.rules.patterns().filter_map(|(name, it)| {
+            Some(format!(
+                "[rules.{name}] is about no tool that is installed: `{it}`.{}",
+                nearest(it)?
+            ))
+        });
+        let in_tools = self.tools.patterns().filter_map(|it| {
+            Some(format!("[tools] has `{it}`, which is no tool that is installed.{}", nearest(it)?))
+        });
+        in_rules.chain(in_tools).collect()
     }
 }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::selects;
+use super::{ToolKind, selects};
 use crate::error::suggest;
 
 /// The entry for every principal who has none of their own.
@@ -103,14 +103,9 @@ impl Principal {
         }
     }
 
-    /// An agent can always hand in its result and work with others, whose own calls are judged in
-    /// turn. The user's check always runs.
-    pub fn may_use(&self, tool: &str) -> bool {
-        self.standing.as_ref().is_none_or(|(_, role)| {
-            ["submit", "result_read", "command_check"].contains(&tool)
-                || ["agent_", "board_", "message_"].iter().any(|it| tool.starts_with(it))
-                || selects(&role.tools, tool)
-        })
+    pub fn may_use(&self, tool: &str, kind: ToolKind) -> bool {
+        kind.is_open_to_every_role()
+            || self.standing.as_ref().is_none_or(|(_, role)| selects(&role.tools, tool))
     }
 
     pub(super) fn role_name(&self) -> &str {

@@ -62,21 +62,29 @@ impl Rules {
 
     /// Whether any of them looks at earlier results.
     pub(crate) fn read_results(&self) -> bool {
-        let mut conditions = self.0.values().filter_map(|Checked(rule)| rule.when.as_ref());
-        conditions.any(|when| when.variables().any(|name| name == "results"))
+        self.0.values().any(|Checked(rule)| rule.reads_results())
     }
 
-    /// The rules that are about none of `tools`, and so are probably misspelt.
-    pub(crate) fn idle<'a>(
-        &self,
-        tools: impl Iterator<Item = &'a String> + Clone,
-    ) -> impl Iterator<Item = &String> {
-        let is_idle = move |rule: &Rule| !tools.clone().any(|tool| rule.is_about(tool));
-        self.0.iter().filter(move |(_, Checked(rule))| is_idle(rule)).map(|(name, _)| name)
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Takes in the rules of `newer`, each in the place of its namesake.
+    pub(crate) fn update(&mut self, newer: Self) {
+        self.0.extend(newer.0);
+    }
+
+    /// Each rule's name, with each of its names and patterns of tools.
+    pub(super) fn patterns(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter().flat_map(|(name, Checked(rule))| rule.tools.iter().map(move |it| (name, it)))
     }
 }
 
 impl Rule {
+    pub fn reads_results(&self) -> bool {
+        self.when.as_ref().is_some_and(|when| when.variables().any(|name| name == "results"))
+    }
+
     pub fn is_about(&self, tool: &str) -> bool {
         selects(&self.tools, tool)
     }

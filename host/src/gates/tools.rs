@@ -64,12 +64,21 @@ impl ToolTable {
         Self([("*".into(), Entry::Verdict(Verdict::Allow))].into())
     }
 
-    /// The entries that are about none of `tools`, and so are probably misspelt.
-    pub(crate) fn idle<'a>(
-        &self,
-        tools: impl Iterator<Item = &'a String> + Clone,
-    ) -> impl Iterator<Item = &String> {
-        self.0.keys().filter(move |it| !tools.clone().any(|tool| WildMatch::new(it).matches(tool)))
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn patterns(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
+    /// Becomes `newer`, but keeps the entries that stop calls and that `newer` does not replace.
+    pub(crate) fn update(&mut self, newer: Self) {
+        self.0.retain(|_, entry| {
+            let Terms { verdict, tier, .. } = entry.terms();
+            verdict > Some(Verdict::Allow) || tier == Some(Tier::High)
+        });
+        self.0.extend(newer.0);
     }
 
     /// For each key, a tool's own entry decides, and failing that the strictest pattern.

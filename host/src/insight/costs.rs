@@ -102,6 +102,7 @@ impl Runs {
 fn rounded(cost: Cost) -> Cost {
     Cost {
         usd: micros(cost.usd),
+        estimated_usd: micros(cost.estimated_usd),
         saved_usd: micros(cost.saved_usd),
         failed_usd: micros(cost.failed_usd),
         ..cost

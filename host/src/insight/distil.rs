@@ -25,6 +25,7 @@ pub fn on_stop<'a>(
 ) -> BoxFuture<'a, Result<()>> {
     Box::pin(async move {
         runs.store_costs(&report.run.id, past)?;
+        runs.embed_facts(spec, &report.run.id).await?;
         // A dead server or a cancelled run says nothing about the work.
         let is_finished =
             matches!(report.run.status, Status::Done | Status::Failed) && !report.resumable;

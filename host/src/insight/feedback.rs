@@ -7,8 +7,9 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use super::distil::failure;
-use crate::effects::{ASK_USER, Answer, Called, Event, Question, Record, Recording, Status};
+use crate::effects::{Answer, Called, Event, Question, Record, Recording, Status};
 use crate::error::usage;
+use crate::gates::ToolKind;
 use crate::memory::{Memories, Mode};
 use crate::text::plain;
 use crate::workflow::{RUN_STREAM, Runs, Spec};
@@ -127,20 +128,22 @@ impl Runs {
 /// Of a call that reached outside. The others are made for real each time.
 fn recording(called: &Called) -> Option<Recording> {
     let Called { tool, arguments, done, .. } = called;
-    let is_own = [
-        "files_", "shell_", "python_", "skill_", "command_", "agent_", "board_", "message_",
-        "result_", ASK_USER, "submit",
-    ];
+    let is_own = match called.tool_kind() {
+        ToolKind::Skill => {
+            tool.rsplit_once('_').is_some_and(|it| ["files", "shell", "python"].contains(&it.0))
+        }
+        ToolKind::Mcp | ToolKind::Function | ToolKind::Memory => false,
+        _ => true,
+    };
     let was_made =
         called.decision.as_ref().is_some_and(|it| it.verdict != crate::gates::Verdict::Deny);
-    let is_outside = done.sent
-        || done.took_in
-        || (done.changes.is_empty() && !is_own.iter().any(|it| tool.starts_with(it)));
+    let is_outside = done.sent || done.took_in || (done.changes.is_empty() && !is_own);
     (was_made && is_outside).then(|| Recording {
         name: tool.clone(),
         arguments: arguments.as_object().cloned().unwrap_or_default(),
         output: Value::Null,
         once: false,
+        sends: Some(done.sent),
         output_json: done.outcome.ok.then(|| done.outcome.value.to_string()),
         error: (!done.outcome.ok).then(|| plain(&done.outcome.value).into()),
     })

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::amounts::Measure;
 use crate::effects::{Called, Charge, Event, Record, SUBMIT, Status};
+use crate::gates::ToolKind;
 use crate::model::Usage;
 use crate::store::{Cost, CostLine};
 use crate::text::json_size;
@@ -60,6 +61,11 @@ pub fn ledger(past: &[Record]) -> Vec<CostLine> {
                 cache_read: cache_read as i64,
                 cache_write: cache_write as i64,
                 usd: charge.spent.count(Measure::Usd),
+                estimated_usd: if charge.estimated {
+                    charge.spent.count(Measure::Usd)
+                } else {
+                    0.0
+                },
                 saved_usd: charge.saved_usd,
                 successes: (last_charge.replace(charge).is_none() && !is_wasted).into(),
                 ..Cost::default()
@@ -79,6 +85,7 @@ fn add(cost: &mut Cost, more: &Cost, is_wasted: bool) {
     cost.cache_read += more.cache_read;
     cost.cache_write += more.cache_write;
     cost.usd += more.usd;
+    cost.estimated_usd += more.estimated_usd;
     cost.saved_usd += more.saved_usd;
     cost.successes += more.successes;
     if is_wasted {
@@ -88,12 +95,14 @@ fn add(cost: &mut Cost, more: &Cost, is_wasted: bool) {
 }
 
 fn skill_of(called: &Called) -> &str {
-    match called.tool.split_once('_') {
+    let name = called.tool.as_str();
+    match called.tool_kind() {
         _ if called.decision.is_none() => "(invalid calls)",
-        Some(("skill", _)) => called.arguments["name"].as_str().unwrap_or("skill"),
-        Some(("ask" | "result", _)) => "(the host)",
-        Some((skill, _)) => skill,
-        None => &called.tool,
+        ToolKind::Guide => called.arguments["name"].as_str().unwrap_or("skill"),
+        ToolKind::Question | ToolKind::Result => "(the host)",
+        // A skill's name may hold `_`, and a function's cannot.
+        ToolKind::Skill => name.rsplit_once('_').map_or(name, |(skill, _)| skill),
+        _ => name.split_once('_').map_or(name, |(owner, _)| owner),
     }
 }
 
@@ -144,7 +153,7 @@ impl Wasted {
                     Some(latest_try.get(&**stream).copied().unwrap_or(stream).into())
                 }
                 Event::Restarted => Some(stream.clone()),
-                Event::Called(it) if !it.done.outcome.ok => it
+                Event::Called(it) if !it.done.outcome.ok && it.tool_kind() == ToolKind::Agent => it
                     .tool
                     .strip_prefix("agent_")
                     .map(|agent| format!("{stream}/{agent}#{}", it.effect)),

@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::effects::{Event, Record, StepOutcome, Stopped};
-use crate::workflow::{RUN_STREAM, Runs, Spec};
+use crate::workflow::{RUN_STREAM, Report, Runs, Spec};
 
 /// Another process may be about to name a file that it has just made.
 const GRACE: Duration = Duration::from_secs(3600);
@@ -42,12 +42,7 @@ impl Runs {
             ..Garbage::default()
         };
         for (run, bytes) in self.store.old_runs(before_ms)? {
-            let report = self.report(&run)?;
-            if report.review.is_empty()
-                && report.good != Some(false)
-                && (report.changes.iter().all(|it| it.applied)
-                    || Spec::read(&self.store, &run)?.recordings.is_some())
-            {
+            if self.may_reduce(&self.report(&run)?)? {
                 garbage.runs.push(run);
                 garbage.journal_bytes += bytes as u64;
             } else {
@@ -81,8 +76,21 @@ impl Runs {
         self.store.drop_old_records(garbage.before_ms)
     }
 
+    fn may_reduce(&self, report: &Report) -> Result<bool> {
+        let is_applied =
+            report.changes.iter().all(|it| it.applied) && report.facts.iter().all(|it| it.applied);
+        Ok(report.review.is_empty()
+            && report.good != Some(false)
+            && (is_applied || Spec::read(&self.store, &report.run.id)?.recordings.is_some()))
+    }
+
     fn reduce(&self, run: &str) -> Result<()> {
-        let (journal, report) = (self.hold(run)?, self.report(run)?);
+        // Since it was chosen, someone may have taken it up or undone it.
+        let Ok(journal) = self.hold(run) else { return Ok(()) };
+        let report = self.report(run)?;
+        if self.store.applying_runs()?.iter().any(|it| it.0 == run) || !self.may_reduce(&report)? {
+            return Ok(());
+        }
         let past: Vec<Record> = journal.read()?;
         self.store_costs(run, &past)?;
         let stopped = Stopped {
@@ -93,7 +101,11 @@ impl Runs {
         let labels =
             past.into_iter().map(|it| it.event).filter(|it| matches!(it, Event::Labelled { .. }));
         let kept = labels.chain([
-            Event::Reduced { usage: report.usage, usd: report.usd },
+            Event::Reduced {
+                usage: report.usage,
+                usd: report.usd,
+                estimated: report.usd_is_estimate,
+            },
             Event::Stopped(stopped),
         ]);
         let rows =

@@ -46,13 +46,19 @@ pub fn of_call(report: &CallReport) -> CallToolResult {
 fn about(report: &Report) -> Option<String> {
     let id = &report.run.id;
     let count = report.changes.len();
+    let note =
+        |it: &tackroom::FileChange| Some(format!(" {}: {}.", it.path.display(), it.note.as_ref()?));
+    let notes: String = report.changes.iter().filter_map(note).collect();
     Some(match (report.run.status, report.waiting.first().map(|it| &it.question)) {
         (Status::Done, _) if count == 0 => return None,
         (Status::Done, _) => format!(
-            "Changed {count} path(s). The user can run `tackroom diff {id}` or `tackroom undo {id}`."
+            "Changed {count} path(s). The user can run `tackroom diff {id}` or `tackroom undo {id}`.{notes}"
         ),
-        (_, Some(Question::Conflict { .. })) => {
+        (_, Some(Question::Conflict { .. })) if report.changes.iter().all(|it| !it.applied) => {
             "Nothing was changed, as the files changed during the call. Try again.".into()
+        }
+        (_, Some(Question::Conflict { files })) => {
+            format!("These were left as they were, since they changed during the call: {files:?}.")
         }
         (_, Some(_)) => format!(
             "This has not happened: it waits for the user, who can run `tackroom show {id}` and `tackroom approve {id}`."

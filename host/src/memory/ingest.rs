@@ -12,7 +12,7 @@ use super::{Kind, Memories, Memory, Scope};
 use crate::error::usage;
 use crate::store::Digest;
 use crate::text::{as_read, read_document};
-use crate::workspace::{is_private, is_private_key};
+use crate::workspace::{PrivateAliases, is_private, is_private_key};
 
 /// Files in one transaction, so that other processes get a turn.
 const FILES_AT_ONCE: usize = 100;
@@ -41,11 +41,14 @@ impl Memories {
         let (shelf, mut done) = (scope.clone().shelf(Kind::Document), Ingested::default());
         let mut known: HashMap<_, _> = self.0.sources(&shelf)?.into_iter().collect();
         let files = files_in(&root, self.0.home(), &mut done.skipped);
+        // The link that makes a file private may be anywhere in its project.
+        let project = Some(Path::new(&scope.project)).filter(|it| root.starts_with(it));
+        let aliases = PrivateAliases::find([project.unwrap_or(&root)], Some(self.0.home()));
         for files in files.chunks(FILES_AT_ONCE) {
             let mut changed = Vec::new();
             for file in files {
                 let source = file.to_string_lossy().into_owned();
-                match read(file) {
+                match read(file, &aliases) {
                     Err(error) if *file == root => return Err(error),
                     Err(error) => done.skipped.push(error.to_string()),
                     Ok((text, at)) => {
@@ -92,10 +95,11 @@ fn files_in(root: &Path, home: &Path, skipped: &mut Vec<String>) -> Vec<PathBuf>
         .collect()
 }
 
-fn read(file: &Path) -> Result<(String, Timestamp)> {
+fn read(file: &Path, aliases: &PrivateAliases) -> Result<(String, Timestamp)> {
     let text = read_document(file)?;
     let name = Path::new(file.file_name().unwrap_or_default());
-    if is_private(name, false) || is_private_key(text.as_bytes()) {
+    let is_alias = aliases.names_on_disk(file).next().is_some();
+    if is_private(name, false) || is_alias || is_private_key(text.as_bytes()) {
         return Err(usage!("{} may hold a credential, so agents may not read it", file.display()));
     } else if text.contains('\0') {
         return Err(usage!("{} is not text", file.display()));

@@ -222,6 +222,11 @@ impl Memories {
         self.0.remember(|change| ids.iter().try_for_each(|id| change.delete(*id)))
     }
 
+    /// Takes back the facts that `run` added.
+    pub(crate) fn forget_facts_of(&self, run: &str) -> Result<()> {
+        self.0.remember(|change| change.delete_facts_of(run))
+    }
+
     /// Lets later runs see one that was held. It gets a new id, which no snapshot so far includes.
     pub fn accept(&self, viewer: &Viewer, id: i64) -> Result<i64> {
         let memory = Memory { held: false, ..self.get(viewer, id)? };

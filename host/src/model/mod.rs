@@ -1,5 +1,6 @@
 //! Model providers. Nothing outside this module knows of genai.
 
+mod catalog;
 mod clients;
 mod embeddings;
 mod meter;
@@ -17,10 +18,11 @@ use anyhow::{Result, anyhow};
 use futures::StreamExt;
 use genai::chat::{ChatOptions, ChatStreamEvent, StreamEnd};
 
+pub use catalog::ModelInfo;
 pub use clients::Clients;
 pub use embeddings::Embedder;
 pub use meter::Meter;
-pub use price::{Price, Prices};
+pub use price::Prices;
 pub use provider::{Endpoint, ModelChoice, check_model};
 pub use transcript::Transcript;
 use trouble::Trouble;
@@ -38,7 +40,7 @@ pub struct Model {
     endpoint: Endpoint,
     client: genai::Client,
     upstream: Arc<Upstream>,
-    pub price: Option<Price>,
+    pub info: ModelInfo,
 }
 
 impl Model {
@@ -50,7 +52,7 @@ impl Model {
     ) -> Result<Self> {
         let client =
             genai::Client::builder().with_reqwest(clients.for_url(&endpoint.url)?).build()?;
-        Ok(Self { client, price: Price::find(&endpoint.to_string(), prices), endpoint, upstream })
+        Ok(Self { client, info: ModelInfo::find(&endpoint, prices), endpoint, upstream })
     }
 
     /// `PROVIDER/NAME`.

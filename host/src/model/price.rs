@@ -32,15 +32,6 @@ struct Long {
 }
 
 impl Price {
-    /// The user's price for `PROVIDER/NAME` or for the name alone, or else the built-in one.
-    pub(super) fn find(model: &str, own: &Prices) -> Option<Self> {
-        let name = model.split_once('/').map_or(model, |(_, name)| name);
-        let is_date = |(_, end): &(&str, &str)| end.len() == 8 && end.parse::<u32>().is_ok();
-        let undated = name.rsplit_once('-').filter(is_date).map_or(name, |(start, _)| start);
-        let built_in: Prices = toml::from_str(include_str!("prices.toml")).expect("a valid table");
-        own.get(model).or(own.get(name)).or(built_in.get(undated)).copied()
-    }
-
     pub(crate) fn of(&self, usage: Usage) -> f64 {
         let long = self.long.filter(|long| usage.input > long.above);
         let (input, output) = long.map_or((self.input, self.output), |it| (it.input, it.output));

@@ -122,6 +122,17 @@ impl Endpoint {
         Ok(Self { provider, model: model.into(), url, key, key_variable })
     }
 
+    /// Where its models are priced: its own host, or the provider's if that has been moved.
+    pub(super) fn hosts(&self) -> impl Iterator<Item = &str> {
+        let usual = self.provider.url.map(|url| url.trim_prefix("https://"));
+        self.url.host_str().into_iter().chain(usual)
+    }
+
+    /// It is on this machine or its network, and is not one of the providers that sell tokens.
+    pub fn is_local(&self) -> bool {
+        !self.provider.needs_key && crate::sandbox::is_local(&self.url)
+    }
+
     pub fn server(&self) -> String {
         self.url.origin().ascii_serialization()
     }

@@ -6,13 +6,13 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tokio::sync::Mutex;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use super::{Limits, compiler};
-use crate::store::{Digest, private_folder};
+use crate::store::{Blobs, Digest, private_folder};
 
 const CHECKSUM_BYTES: u64 = 4;
 
@@ -40,7 +40,7 @@ impl Cache {
         &self,
         engine: &Engine,
         digest: &Digest,
-        source: &Path,
+        blobs: &Blobs,
         limits: &Limits,
         on_compile: impl FnOnce(),
     ) -> Result<Component> {
@@ -50,6 +50,7 @@ impl Cache {
         }
         on_compile();
         let _turn = self.compiling.lock().await;
+        let source = blobs.open(digest).context("the component cannot be read")?;
         private_folder(&self.folder)?;
         let output = tempfile::NamedTempFile::new_in(&self.folder)?;
         compiler::compile(&self.compiler, source, output.reopen()?, limits).await?;

@@ -48,11 +48,11 @@ fn compile_stdin(limits: &str) -> Result<()> {
     Ok(out.write_all(&code).and_then(|()| out.flush())?)
 }
 
-pub async fn compile(compiler: &Path, source: &Path, output: File, limits: &Limits) -> Result<()> {
+pub async fn compile(compiler: &Path, source: File, output: File, limits: &Limits) -> Result<()> {
     let child = Command::new(compiler)
         .env_clear()
         .env(REQUEST, serde_json::to_string(limits)?)
-        .stdin(File::open(source).context("the component is missing from the data folder")?)
+        .stdin(source)
         .stdout(output)
         .stderr(Stdio::piped())
         .kill_on_drop(true)

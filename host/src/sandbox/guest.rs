@@ -68,6 +68,7 @@ pub struct Guest {
     log: Log,
     pub table: ResourceTable,
     pub files: View,
+    pub file_times: filesystem::FileTimes,
     pub policy: Arc<Policy>,
     pub refusals: Refusals,
     /// Present when the guest runs as a phase.
@@ -98,6 +99,7 @@ impl Guest {
             wasi: wasi.build(),
             broker: Broker::new(policy.clone(), permits, sandbox.clients.clone(), refusals.clone()),
             memory: MemoryMeter { limit_mib: limits.memory_mib, used: 0 },
+            file_times: Default::default(),
             files: View::new(policy.files.clone(), stage, sandbox.blobs.clone(), quota, since),
             policy: policy.clone(),
             port: None,

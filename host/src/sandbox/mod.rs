@@ -28,8 +28,8 @@ pub use engine::Lifetime;
 pub use guest::{Policy, Refusal};
 pub use limits::{Limits, Seconds};
 pub use network::{
-    Canned, CannedResponse, Credential, HostRule, Hosts, Leave, NetworkRefusal, is_loopback,
-    is_secure,
+    Canned, CannedResponse, Credential, HostRule, Hosts, Leave, NetworkRefusal, is_local,
+    is_loopback, is_secure,
 };
 pub use phase::{Brief, Call, Message, PHASE_INTERFACE, PhaseRequest, Reply, ToolOutcome};
 
@@ -138,10 +138,9 @@ impl Sandbox {
         limits: &Limits,
         on_compile: impl FnOnce(),
     ) -> Result<Program> {
-        let file = self.blobs.path(&digest);
         let runtime = if is_phase { &self.phases } else { &*self.tools };
         let component =
-            self.cache.component(&runtime.engine, &digest, &file, limits, on_compile).await?;
+            self.cache.component(&runtime.engine, &digest, &self.blobs, limits, on_compile).await?;
         let code = runtime.linker().instantiate_pre(&component)?;
         Ok(Program { code, has_start_function, spare: Spare::default() })
     }

@@ -56,9 +56,9 @@ impl ServerHandler for Handler {
         )];
         if let Ok(session) = self.session(caller(&context)) {
             tools.extend(self.0.workflows.values().map(|(_, info)| self.workflow_tool(info)));
-            tools.extend(
-                session.0.tools().await.map_err(Refusal::from)?.into_iter().map(results::tool),
-            );
+            let mut skills = session.0.tools().await.map_err(Refusal::from)?;
+            skills.retain(|skill| tools.iter().all(|own| own.name != skill.name));
+            tools.extend(skills.into_iter().map(results::tool));
         }
         Ok(ListToolsResult::with_all_items(tools))
     }

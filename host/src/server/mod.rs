@@ -167,8 +167,7 @@ impl Service {
     /// A workspace's settings, and what is laid over them for `caller`.
     fn terms(&self, caller: &Caller, workspace: &Path) -> Reply<(Settings, Overrides)> {
         let settings = self.host.settings(workspace)?;
-        // Its gates would be off, and no caller sees a warning.
-        if settings.ignores_project {
+        if settings.untrusted_file.is_some() {
             return Err(Refusal::conflict(anyhow!(
                 "the workspace's tackroom.toml is new or has changed. Whoever runs the server \
                  must read it, then run `tackroom trust` there"

@@ -12,35 +12,51 @@ use crate::skills::check_name;
 use crate::store::{Digest, Store};
 use crate::text::read_document;
 
+pub(super) const NEW: &str = "is not trusted";
+const CHANGED: &str = "has changed since you trusted it";
+
+/// A project's settings file that the user has yet to read.
+pub struct Untrusted {
+    /// Where it is.
+    pub path: PathBuf,
+    /// What it says.
+    pub text: String,
+    /// What starting a run or a session would fail with.
+    pub error: anyhow::Error,
+}
+
 /// Where settings come from, beside the user's own file.
 pub struct Sources<'a> {
     pub workspace: &'a Path,
     /// Named by the user, and so trusted. It takes the place of the project's file.
     pub config: Option<&'a Path>,
+    /// The user has said to go on without the project's file.
+    pub ignores_project: bool,
+}
+
+pub(super) fn untrusted(file: &Path, state: &str) -> anyhow::Error {
+    usage!(
+        "{} {state}. Read it, then run `tackroom trust` there. To go on without it, pass --ignore-project-settings",
+        file.display()
+    )
 }
 
 impl Settings {
     pub(crate) fn load(store: &Store, sources: &Sources, warn: impl FnOnce(&str)) -> Result<Self> {
         let (own, project) = (store.home().join(FILE_NAME), sources.workspace.join(FILE_NAME));
-        let (mut files, mut ignores_project) = (Vec::new(), false);
+        let (mut files, mut untrusted_file) = (Vec::new(), None);
         if own.exists() {
             files.push((read_document(&own)?, own.as_path()));
         }
         if let Some(named) = sources.config {
             files.push((read_document(named)?, named));
-        } else if project != own && project.exists() {
-            // A stranger's file must not even be able to stop a command by being unreadable.
-            let text = read_document(&project).unwrap_or_default();
-            let (shown, remedy) = (project.display(), "Read it, then run `tackroom trust` there");
+        } else if let Some(text) = project_text(store, sources) {
             match store.is_trusted(&project, &text)? {
                 Some(true) => files.push((text, &project)),
-                // Going on without it would turn its gates off.
-                Some(false) => {
-                    return Err(usage!("{shown} has changed since you trusted it. {remedy}"));
-                }
+                Some(false) => return Err(untrusted(&project, CHANGED)),
                 None => {
-                    ignores_project = true;
-                    warn(&format!("{shown} is ignored, as it is not trusted. {remedy}"));
+                    warn(&untrusted(&project, NEW).to_string());
+                    untrusted_file = Some(project.clone());
                 }
             }
         }
@@ -51,7 +67,7 @@ impl Settings {
             anchor_paths(&mut table, path);
             merge(&mut merged, table);
         }
-        let settings = Self { ignores_project, ..merged.try_into()? };
+        let settings = Self { untrusted_file, ..merged.try_into()? };
         for (name, server) in &settings.mcp {
             check_name(name)
                 .and(server.check().map_err(String::from))
@@ -65,6 +81,18 @@ impl Settings {
         Ok(settings)
     }
 
+    /// The project's file, if it would be used and is not trusted as it is now.
+    pub(crate) fn awaiting_trust(store: &Store, sources: &Sources) -> Result<Option<Untrusted>> {
+        let Some(text) = project_text(store, sources) else { return Ok(None) };
+        let path = sources.workspace.join(FILE_NAME);
+        let error = match store.is_trusted(&path, &text)? {
+            Some(true) => return Ok(None),
+            Some(false) => untrusted(&path, CHANGED),
+            None => untrusted(&path, NEW),
+        };
+        Ok(Some(Untrusted { path, text, error }))
+    }
+
     /// Trusts the workspace's file as it is now, and returns its path and text.
     pub(crate) fn trust(store: &Store, workspace: &Path) -> Result<(PathBuf, String)> {
         let path = workspace.join(FILE_NAME);
@@ -73,6 +101,17 @@ impl Settings {
         store.set_trusted(&path, Some(&Digest::of(text.as_bytes())))?;
         Ok((path, text))
     }
+}
+
+fn project_text(
+    store: &Store,
+    Sources { workspace, config, ignores_project }: &Sources,
+) -> Option<String> {
+    let file = workspace.join(FILE_NAME);
+    let is_used =
+        config.is_none() && !ignores_project && *workspace != store.home() && file.exists();
+    // A stranger's file must not be able to stop every command by being unreadable.
+    is_used.then(|| read_document(&file).unwrap_or_default())
 }
 
 /// Checked on its own first, so that a mistake is reported with its file and line.

@@ -8,7 +8,7 @@ mod serve;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::num::NonZeroU64;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use schemars::JsonSchema;
@@ -28,7 +28,7 @@ use crate::skills::{Grant, Surroundings};
 use crate::workspace::Globs;
 
 pub use choices::{OnAsk, Validator};
-pub use files::Sources;
+pub use files::{Sources, Untrusted};
 pub use overrides::Overrides;
 pub use serve::ServeSettings;
 
@@ -38,16 +38,17 @@ pub const FILE_NAME: &str = "tackroom.toml";
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// The workspace has a settings file that is not trusted.
+    /// The workspace's settings file, if it is not trusted. Then no run or session can start.
     #[serde(skip)]
-    pub ignores_project: bool,
+    pub untrusted_file: Option<PathBuf>,
     /// `PROVIDER/NAME`, for agents that name no model of their own.
     pub model: Option<String>,
     /// Where that provider's API is.
     pub base_url: Option<String>,
     /// Changes to a workflow's agents, by name.
     pub agents: BTreeMap<String, AgentSettings>,
-    /// The size that conversations are kept within, for agents that name none. Default: 120,000.
+    /// The size that conversations are kept within, for agents that name none. Default: 120,000,
+    /// or the model's own size if that is less.
     pub context_tokens: Option<NonZeroU64>,
     /// Embeddings and experience.
     pub memory: MemorySettings,
@@ -150,11 +151,16 @@ impl Settings {
             resolve: self.resolve.clone(),
             limits: self.limits.clone(),
             canned: None,
+            stages_state: false,
             own_secrets: BTreeMap::new(),
         }
     }
 
     pub(crate) fn gates(&self, workspace: &Path) -> Result<Gates> {
+        // Going on without it would turn its gates off.
+        if let Some(file) = &self.untrusted_file {
+            return Err(files::untrusted(file, files::NEW));
+        }
         let principal = Principal::find(self.principal.as_deref(), &self.principals, &self.roles);
         Ok(Gates {
             tools: self.tools.clone(),
@@ -163,6 +169,20 @@ impl Settings {
             protected: self.protect.at_any_depth(),
             workspace: workspace.into(),
         })
+    }
+
+    /// Takes the grants and gates of `current`, for a run that began under these settings. What
+    /// stopped a call then still does, unless `current` replaces that very entry.
+    pub(crate) fn update_gates(&mut self, current: Self) {
+        self.skills = current.skills;
+        self.tools.update(current.tools);
+        self.rules.update(current.rules);
+        self.roles.extend(current.roles);
+        self.protect = self.protect.with(&current.protect);
+        // A token may have given the principal a role, and that stays.
+        for (name, member) in current.principals {
+            self.principals.entry(name).or_insert(member);
+        }
     }
 
     /// The agents that are changed here and are not among `known`.

@@ -180,7 +180,7 @@ impl Registry {
             .transpose()?)
     }
 
-    /// Uninstalls a skill. Runs that have pinned it keep it.
+    /// Uninstalls a skill, and revokes its grant. Runs that have pinned it keep its code.
     pub fn remove(&self, name: &str) -> Result<()> {
         if self.get(name)?.built_in {
             return Err(usage!("`{name}` is built in. To disarm it: tackroom skill revoke {name}"));

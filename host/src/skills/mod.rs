@@ -33,4 +33,4 @@ pub use registry::{Pin, Registry, Skill};
 pub use scripts::interpreter;
 pub use secrets::{Secret, SecretSource, Secrets};
 pub use shape::Shape;
-pub use state::StateFolder;
+pub use state::{PendingState, StateFolder};

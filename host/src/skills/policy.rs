@@ -24,10 +24,13 @@ pub struct Surroundings {
     /// The stored secrets that an agent uses in place of those that skills name.
     pub own_secrets: BTreeMap<String, String>,
     pub canned: Option<Arc<Canned>>,
+    /// Changes to state folders stay with the run, as in an evaluation or a fork.
+    pub stages_state: bool,
 }
 
 impl Registry {
-    /// The stored grant, with any that the settings declare for this version.
+    /// The stored grant, with any that the settings declare for this version. A skill that has been
+    /// removed has neither.
     pub(crate) fn grant_in(
         &self,
         skill: &Skill,
@@ -36,6 +39,7 @@ impl Registry {
         let mut grant = self.stored_grant(skill)?;
         if let Some(declared) = declared.get(&skill.name)
             && declared.holds_for(skill.digest)
+            && (skill.built_in || self.store.skill(&skill.name)?.is_some())
         {
             let checked = declared.check(skill.requests());
             checked.map_err(|why| {

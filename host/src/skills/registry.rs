@@ -136,7 +136,7 @@ impl Registry {
     fn description(&self, digest: &Digest) -> Result<Description> {
         let blobs = &self.store.blobs;
         if let Some((.., bytes)) = BUILT_IN.iter().find(|it| it.1 == digest.0)
-            && !blobs.path(digest).exists()
+            && !blobs.path(digest).metadata().is_ok_and(|it| it.len() == bytes.len() as u64)
         {
             // Copied out, so that a run which pins it can outlive this binary.
             blobs.put(bytes)?;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
@@ -89,7 +89,15 @@ impl Blobs {
     }
 
     pub fn read(&self, digest: &Digest) -> io::Result<Vec<u8>> {
-        fs::read(self.path(digest))
+        let bytes = fs::read(self.path(digest))?;
+        (Digest::of(&bytes) == *digest).then_some(bytes).ok_or_else(|| damaged(digest))
+    }
+
+    /// Like [`Self::read`], it fails unless the content is what its name says.
+    pub fn open(&self, digest: &Digest) -> io::Result<File> {
+        let mut file = File::open(self.path(digest))?;
+        (Digest::of_reader(&file)? == *digest).ok_or_else(|| damaged(digest))?;
+        file.rewind().map(|()| file)
     }
 
     /// An empty file that [`Self::keep`] can take over, and that is otherwise removed on drop.
@@ -99,35 +107,39 @@ impl Blobs {
         NamedTempFile::new_in(folder)
     }
 
+    /// Stores `bytes` so that they survive a power cut.
     pub fn put(&self, bytes: &[u8]) -> io::Result<Digest> {
         let digest = Digest::of(bytes);
         if !self.touch(&digest) {
             let mut file = self.scratch()?;
             file.write_all(bytes)?;
             self.keep(&file.into_temp_path())?;
+            self.sync()?;
         }
         Ok(digest)
     }
 
-    /// Makes a scratch file a blob. It is synced, since the journal is about to rely on it.
+    /// Makes a scratch file a blob. Call [`Self::sync`] before the journal relies on it.
     pub fn keep(&self, scratch: &TempPath) -> io::Result<Digest> {
         let file = File::open(scratch)?;
         let digest = Digest::of_reader(&file)?;
         let path = self.path(&digest);
         if !self.touch(&digest) {
             let folder = path.parent().expect("blobs are in a folder");
-            private_folder(folder)?;
+            if !folder.exists() {
+                private_folder(folder)?;
+                File::open(&self.home)?.sync_all()?;
+            }
             file.sync_data()?;
             fs::rename(scratch, &path)?;
         }
         Ok(digest)
     }
 
-    /// Whether it exists. If so it now counts as new, so that `gc` leaves it for whoever is about to name it.
+    /// Whether it is there, and whole. If so it now counts as new, so that `gc` leaves it for whoever
+    /// is about to name it.
     fn touch(&self, digest: &Digest) -> bool {
-        File::open(self.path(digest))
-            .and_then(|file| file.set_modified(std::time::SystemTime::now()))
-            .is_ok()
+        self.open(digest).and_then(|file| file.set_modified(std::time::SystemTime::now())).is_ok()
     }
 
     /// Makes the names of kept blobs survive a power cut.
@@ -137,4 +149,9 @@ impl Blobs {
             folder => folder?.sync_all(),
         }
     }
+}
+
+fn damaged(digest: &Digest) -> io::Error {
+    let why = format!("its saved copy in the data folder is damaged (blobs/{})", digest.hex());
+    io::Error::new(io::ErrorKind::InvalidData, why)
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{Durability, Store};
 
 const KEYS: &str = "day, principal, phase, agent, model, skill";
-const SUMS: [&str; 11] = [
+const SUMS: [&str; 12] = [
     "requests",
     "calls",
     "input",
@@ -19,6 +19,7 @@ const SUMS: [&str; 11] = [
     "saved_usd",
     "failed_tokens",
     "failed_usd",
+    "estimated_usd",
     "successes",
 ];
 
@@ -37,8 +38,10 @@ pub struct Cost {
     pub cache_read: i64,
     /// Written to it.
     pub cache_write: i64,
-    /// Where the price is known.
+    /// In US dollars.
     pub usd: f64,
+    /// The part of that which is an estimate, as the model's price is not known.
+    pub estimated_usd: f64,
     /// By the provider's cache.
     pub saved_usd: f64,
     /// The tokens that went on failed attempts.
@@ -79,10 +82,11 @@ impl Store {
             if db.prepare_cached(mark)?.execute(params![run, tokens, usd, last_seq])? == 0 {
                 return Ok(());
             }
+            let columns = SUMS.join(", ");
             let add_to_totals = |sign: i32| {
                 let (sums, updates) = (SUMS.map(|it| format!("?2 * {it}")), SUMS.map(|it| format!("{it} = {it} + excluded.{it}")));
                 let sql = format!(
-                    "INSERT INTO cost_totals SELECT {KEYS}, {}, ?2 * worked FROM costs WHERE run = ?1 ON CONFLICT DO UPDATE SET {}, worked = worked + excluded.worked",
+                    "INSERT INTO cost_totals ({KEYS}, {columns}, worked) SELECT {KEYS}, {}, ?2 * worked FROM costs WHERE run = ?1 ON CONFLICT DO UPDATE SET {}, worked = worked + excluded.worked",
                     sums.join(", "), updates.join(", ")
                 );
                 db.prepare_cached(&sql)?.execute(params![run, sign])
@@ -90,10 +94,10 @@ impl Store {
             add_to_totals(-1)?;
             db.prepare_cached("DELETE FROM costs WHERE run = ?")?.execute([run])?;
             for ([task, day, phase, agent, model, skill], (it, worked)) in lines {
-                let sql = format!("INSERT INTO costs SELECT id, ?, ?, principal{} FROM runs WHERE id = ?", ", ?".repeat(16));
+                let sql = format!("INSERT INTO costs (run, task, {KEYS}, {columns}, worked) SELECT id, ?, ?, principal{} FROM runs WHERE id = ?", ", ?".repeat(17));
                 db.prepare_cached(&sql)?.execute(params![
                     task, day, phase, agent, model, skill, it.requests, it.calls, it.input, it.output, it.cache_read, it.cache_write,
-                    it.usd, it.saved_usd, it.failed_tokens, it.failed_usd, it.successes, worked, run
+                    it.usd, it.saved_usd, it.failed_tokens, it.failed_usd, it.estimated_usd, it.successes, worked, run
                 ])?;
             }
             Ok(add_to_totals(1).map(drop)?)
@@ -138,7 +142,8 @@ impl Store {
                 saved_usd: row.get(8)?,
                 failed_tokens: row.get(9)?,
                 failed_usd: row.get(10)?,
-                successes: row.get(11)?,
+                estimated_usd: row.get(11)?,
+                successes: row.get(12)?,
             };
             Ok((row.get(0)?, cost))
         })

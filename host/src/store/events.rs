@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, Row, params};
+use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
 use sha2::{Digest, Sha256};
 
 use super::{Lease, Store};
@@ -19,9 +19,17 @@ pub struct NewEvent<'a> {
     pub stream: &'a str,
     pub kind: &'a str,
     pub body: &'a str,
-    /// The run's status from this event on, if that changes.
-    pub status: Option<&'a str>,
+    pub update: Option<RunUpdate<'a>>,
+    /// A state folder, and the change to it that this event decides.
+    pub state_change: Option<[String; 2]>,
     pub durability: Durability,
+}
+
+/// What an event changes in its run's row.
+pub enum RunUpdate<'a> {
+    Status { status: &'a str, cancelled: bool },
+    Applying { undo: bool },
+    Applied,
 }
 
 pub struct EventRow {
@@ -36,11 +44,19 @@ impl Store {
         self.write(event.durability, |db| {
             lease.check(db)?;
             insert(db, &lease.run, [event.stream, event.kind, event.body])?;
-            if let Some(status) = event.status {
-                db.prepare_cached("UPDATE runs SET status = ?, costed = 0 WHERE id = ?")?
-                    .execute([status, &lease.run])?;
+            let update = |columns: &str, values: &[&dyn ToSql]| {
+                let sql = format!("UPDATE runs SET {columns} WHERE id = ?");
+                db.prepare_cached(&sql)?.execute(&*[values, &[&lease.run]].concat()).map(drop)
+            };
+            match event.update {
+                Some(RunUpdate::Status { status, cancelled }) => {
+                    update("status = ?, cancelled = ?, costed = 0", &[&status, &cancelled])?
+                }
+                Some(RunUpdate::Applying { undo }) => update("applying = 1, undone = ?", &[&undo])?,
+                Some(RunUpdate::Applied) => update("applying = 0", &[])?,
+                None => {}
             }
-            Ok(())
+            event.state_change.iter().try_for_each(|change| super::state::insert(db, change))
         })
     }
 

@@ -107,6 +107,12 @@ impl Remembering<'_> {
         Ok(self.0.prepare_cached("DELETE FROM memories WHERE id = ?")?.execute([id]).map(drop)?)
     }
 
+    /// Deletes the facts that came from `run`.
+    pub fn delete_facts_of(&self, run: &str) -> Result<()> {
+        let sql = "DELETE FROM memories WHERE run = ? AND (SELECT kind FROM shelves WHERE id = shelf) = 'fact'";
+        Ok(self.0.prepare_cached(sql)?.execute([run]).map(drop)?)
+    }
+
     /// Deletes what was replaced before any unfinished run began.
     pub fn purge(&self) -> Result<()> {
         let sql = "DELETE FROM memories WHERE retired IS NOT NULL AND retired <= coalesce(
@@ -168,6 +174,13 @@ impl Store {
             "{SELECT} WHERE shelf = ? AND {index} AND m.id < ? AND retired IS NULL ORDER BY m.id DESC LIMIT ?"
         );
         self.all(&sql, params![shelf, before, limit], read_memory)
+    }
+
+    /// The facts from `run` that are not held, with their ids.
+    pub fn facts_of(&self, run: &str) -> Result<Vec<(i64, String)>> {
+        let sql = "SELECT m.id, text FROM memories m JOIN shelves s ON s.id = m.shelf
+            WHERE run = ? AND kind = 'fact' AND NOT held";
+        self.all(sql, [run], |row| row.try_into())
     }
 
     /// The files that a shelf holds, with their versions.

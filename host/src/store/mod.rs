@@ -2,6 +2,7 @@
 //!
 //! Records are opaque JSON here. Any number of processes may share one store.
 
+mod batches;
 mod blobs;
 mod calls;
 mod costs;
@@ -15,6 +16,7 @@ mod runs;
 mod schema;
 mod skills;
 mod spending;
+mod state;
 mod tokens;
 
 use std::fs::{DirBuilder, File, OpenOptions};
@@ -28,10 +30,11 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Params, Transaction, TransactionBehavior};
 
+pub use batches::BatchRow;
 pub use blobs::{Blobs, Digest};
 pub use calls::CallRecord;
 pub use costs::{Cost, CostFilter, CostLine};
-pub use events::{Durability, EventRow, NewEvent};
+pub use events::{Durability, EventRow, NewEvent, RunUpdate};
 pub use memories::{MemoryRow, Remembering, Shelf};
 pub use recall::Slice;
 pub use runs::{Lease, RunFilter, RunRow};

@@ -12,7 +12,7 @@ impl Store {
     /// The runs that are done, whole, and have been quiet since `before_ms`, with their journals' bytes.
     pub fn old_runs(&self, before_ms: i64) -> Result<Vec<(String, i64)>> {
         let sql = "SELECT id, sum(octet_length(e.body)) FROM runs JOIN specs s ON s.run = id JOIN events e ON e.run = id
-            WHERE status = 'done' AND created <= ?1 GROUP BY id HAVING max(at) <= ?1";
+            WHERE status = 'done' AND NOT applying AND created <= ?1 GROUP BY id HAVING max(at) <= ?1";
         self.all(sql, [before_ms], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
@@ -47,7 +47,8 @@ impl Store {
     /// The hash, in hexadecimal, of every blob that is named anywhere but in the runs `except`.
     pub fn named_blobs(&self, except: &HashSet<&str>) -> Result<HashSet<String>> {
         let sql = "SELECT run, body FROM specs UNION ALL SELECT run, body FROM events WHERE instr(body, 'sha256:')
-            UNION ALL SELECT '', digest FROM skills UNION ALL SELECT '', tools FROM pinned_tools";
+            UNION ALL SELECT '', digest FROM skills UNION ALL SELECT '', tools FROM pinned_tools
+            UNION ALL SELECT '', body FROM state_changes";
         let mut named = HashSet::new();
         self.all(sql, [], |row| {
             if !except.contains(row.get_ref(0)?.as_str()?) {

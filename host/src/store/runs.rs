@@ -19,6 +19,8 @@ pub struct RunRow {
     pub principal: String,
     pub workflow: String,
     pub cost: (i64, f64),
+    pub undone: bool,
+    pub cancelled: bool,
 }
 
 /// Which runs to list. A field that is `None` leaves none out.
@@ -40,8 +42,7 @@ pub struct RunFilter {
     pub limit: u32,
 }
 
-const SELECT: &str =
-    "SELECT id, created, status, goal, workspace, principal, workflow, tokens, usd FROM runs";
+const SELECT: &str = "SELECT id, created, status, goal, workspace, principal, workflow, tokens, usd, undone, cancelled FROM runs";
 const INSERT: &str =
     "INSERT INTO runs (id, created, status, goal, lease, workspace, principal, workflow)
      VALUES (?, ?, 'running', ?, 1, ?, ?, ?)";
@@ -49,7 +50,7 @@ const INSERT: &str =
 /// The right to write to one run. The system frees its lock when the holder dies.
 pub struct Lease {
     pub run: String,
-    number: i64,
+    pub number: i64,
     _lock: File,
 }
 
@@ -119,44 +120,47 @@ impl Store {
         Ok(lock_file(&self.home.join("leases").join(run))?)
     }
 
-    /// Finds a run by its id, the start of its id, or `last`.
+    /// Finds a run by its id, or the start of its id.
     pub fn find_run(&self, name: &str) -> Result<RunRow> {
-        let mut found = match name {
-            // Not one of the host's own errands.
-            "last" => self.all(
-                &format!(
-                    "{SELECT} WHERE workflow NOT IN ('distil', 'doctor', 'judge') ORDER BY rowid DESC LIMIT 1"
-                ),
-                [],
-                read_run,
-            )?,
-            _ => self.all(
-                &format!("{SELECT} WHERE ?1 != '' AND id >= ?1 AND id < ?1 || '~' LIMIT 2"),
-                [name],
-                read_run,
-            )?,
-        };
+        let sql = format!("{SELECT} WHERE ?1 != '' AND id >= ?1 AND id < ?1 || '~' LIMIT 2");
+        let mut found = self.all(&sql, [name], read_run)?;
         match (found.pop(), found.is_empty()) {
             (Some(run), true) => Ok(run),
             (Some(_), false) => {
                 Err(usage!("several runs start with `{name}`. Give more of the id"))
             }
-            (None, _) if name == "last" => {
-                Err(usage!("there are no runs yet. `tackroom run` starts one"))
-            }
-            (None, _) => Err(usage!("there is no run `{name}`. `tackroom runs` lists them")),
+            (None, _) => Err(usage!("there is no run `{name}`. `tackroom runs --all` lists them")),
         }
+    }
+
+    /// The newest in `workspace` that is not one of the host's own errands.
+    pub fn last_run(&self, workspace: &str) -> Result<Option<RunRow>> {
+        let sql = format!(
+            "{SELECT} WHERE workspace = ? AND workflow NOT IN ('distil', 'doctor', 'judge') ORDER BY rowid DESC LIMIT 1"
+        );
+        Ok(self.all(&sql, [workspace], read_run)?.pop())
+    }
+
+    /// The runs that have begun an apply or an undo and not ended it, with their workspaces.
+    pub fn applying_runs(&self) -> Result<Vec<(String, String)>> {
+        self.all("SELECT id, workspace FROM runs WHERE applying = 1", [], |row| row.try_into())
     }
 
     /// The newest runs, newest first.
     pub fn runs(&self, filter: &RunFilter) -> Result<Vec<RunRow>> {
-        let workspaces = (!filter.workspaces.is_empty())
-            .then(|| serde_json::to_string(&filter.workspaces))
-            .transpose()?;
+        // For one workspace, its index gives the order too. For several it would need a sort.
+        let (workspace, workspaces) = match &filter.workspaces[..] {
+            [] => (None, None),
+            [only] if filter.status.is_none() && !filter.dearest => {
+                (Some(only.to_string_lossy().into_owned()), None)
+            }
+            several => (None, Some(serde_json::to_string(several)?)),
+        };
         let conditions = [
             ("status = ?", &filter.status),
             ("principal = ?", &filter.principal),
-            ("workspace IN (SELECT value FROM json_each(?))", &workspaces),
+            ("workspace = ?", &workspace),
+            ("+workspace IN (SELECT value FROM json_each(?))", &workspaces),
             ("instr(lower(goal), lower(?))", &filter.search),
             ("rowid < (SELECT rowid FROM runs WHERE id = ?)", &filter.before),
         ];
@@ -192,5 +196,7 @@ fn read_run(row: &Row) -> rusqlite::Result<RunRow> {
         principal: row.get(5)?,
         workflow: row.get(6)?,
         cost: (row.get(7)?, row.get(8)?),
+        undone: row.get(9)?,
+        cancelled: row.get(10)?,
     })
 }

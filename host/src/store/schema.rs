@@ -9,7 +9,10 @@ use rusqlite::Connection;
 use super::{lock_file, transact};
 
 /// Entry N takes a database from version N to N + 1. A released entry never changes.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/001-initial.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/001-initial.sql"),
+    include_str!("migrations/002-applies-state-batches.sql"),
+];
 
 /// How long to wait for another process's write.
 pub const PATIENCE: Duration = Duration::from_secs(30);

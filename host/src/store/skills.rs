@@ -37,7 +37,6 @@ impl Store {
 
     pub fn pin_tools(&self, server: &Digest, tools: &Digest) -> Result<()> {
         let insert = "INSERT OR REPLACE INTO pinned_tools VALUES (?, ?)";
-        self.blobs.sync()?;
         self.revise(|db| {
             Ok(db.execute(insert, [server.to_string(), tools.to_string()]).map(drop)?)
         })
@@ -50,7 +49,6 @@ impl Store {
         origin: &str,
         grant: &str,
     ) -> Result<()> {
-        self.blobs.sync()?;
         self.revise(|db| {
             db.execute(
                 "INSERT OR REPLACE INTO skills VALUES (?, ?, ?)",
@@ -61,8 +59,12 @@ impl Store {
         })
     }
 
+    /// With the grants of all its versions. A built-in skill that it replaced keeps its own.
     pub fn remove_skill(&self, name: &str) -> Result<()> {
-        self.revise(|db| Ok(db.execute("DELETE FROM skills WHERE name = ?", [name]).map(drop)?))
+        self.revise(|db| {
+            db.execute("DELETE FROM grants WHERE skill = ? AND version != 'built-in'", [name])?;
+            Ok(db.execute("DELETE FROM skills WHERE name = ?", [name]).map(drop)?)
+        })
     }
 
     pub fn description(&self, digest: &Digest) -> Result<Option<String>> {

@@ -3,24 +3,21 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use serde_json::json;
 
-use super::deliver::Courier;
+use super::conclude::conclude;
 use super::engine::run_workflow;
 use super::equipment::Equipment;
-use super::report::{RUN_STREAM, last_stop};
+use super::report::RUN_STREAM;
 use super::run::Run;
 use super::scope::Scope;
 use super::unattended::{EXPIRED, expired};
 use crate::effects::{
-    Answer, CHECK, Divergence, Event, Journal, Pending, Record, Status, StepOutcome, Stop, Stopped,
-    Stream,
+    Answer, Divergence, Event, Journal, Pending, Record, Status, StepOutcome, Stop, Stopped,
 };
 use crate::expression::Unevaluable;
+use crate::gates::Tier;
 use crate::settings::OnAsk;
-use crate::workspace::Stage;
-
-const NOT_APPLIED: &str = "The changes were not applied";
+use crate::workspace::{FolderLock, Layer, Stage};
 
 pub async fn advance(equipment: &Arc<Equipment>, journal: &Arc<Journal>) -> Result<()> {
     let settings = &equipment.spec.settings;
@@ -35,7 +32,9 @@ pub async fn advance(equipment: &Arc<Equipment>, journal: &Arc<Journal>) -> Resu
                 .try_for_each(|(pending, answer)| journal.answer(pending, answer, None))?;
             past = journal.read()?;
         }
+        lock_for_single_call(equipment).await?;
         let mut stopped = pass(equipment, journal, &past).await?;
+        equipment.folder_lock.lock().take();
         let answer = |it: &Pending| Some((it.clone(), settings.on_ask.answer(&it.question)?));
         answers = stopped.waiting.iter().filter_map(answer).collect();
         if answers.is_empty() {
@@ -48,6 +47,18 @@ pub async fn advance(equipment: &Arc<Equipment>, journal: &Arc<Journal>) -> Resu
             return journal.append(RUN_STREAM, &Event::Stopped(stopped));
         }
     }
+}
+
+/// A call that waited or has a price is made once, so it must not be able to lose a race.
+async fn lock_for_single_call(equipment: &Equipment) -> Result<()> {
+    let Equipment { spec, tools, folder_lock, .. } = equipment;
+    let tool =
+        spec.input["tool"].as_str().filter(|_| spec.is_single_call()).and_then(|it| tools.get(it));
+    if tool.is_some_and(|it| it.tier() == Tier::Write) && folder_lock.lock().is_none() {
+        let lock = FolderLock::acquire(&spec.workspace, &Layer::default()).await?;
+        *folder_lock.lock() = Some(lock);
+    }
+    Ok(())
 }
 
 /// A command that was printed for one question must never answer another.
@@ -75,10 +86,7 @@ pub async fn pass(
     let run = Arc::new(Run::new(equipment.clone(), journal.clone(), past));
     let mut scope = Scope::new(run.clone(), run.workflow.clone(), None, 0, run.spec.input.clone());
     let mut inherited = Stage::default();
-    // A fork sees the files as its original found them, and measures its changes from there too.
-    let mut changes = run.spec.forked.clone().unwrap_or_default();
-    inherited.absorb(&changes.reversed());
-    inherited.absorb(&run.spec.inherited);
+    inherited.absorb(&run.spec.starting_files());
     let mut stage = inherited.fork();
     let result = run_workflow(&mut scope, "", &mut stage).await;
 
@@ -89,9 +97,9 @@ pub async fn pass(
         }
         other => other,
     };
-    changes.absorb(inherited.own());
-    let changes = changes.net();
-    let stopped = Stopped { changes, outputs: scope.outputs(), ..Stopped::default() };
+    let changes = run.spec.with_inherited(stage.own());
+    let stopped =
+        Stopped { changes, facts: run.facts(), outputs: scope.outputs(), ..Stopped::default() };
     Ok(match result {
         Ok(outcome) if outcome.error.is_none() => {
             Stopped { status: Status::Done, outcome, ..stopped }
@@ -112,27 +120,6 @@ pub async fn pass(
         }
         Err(Stop::Fatal(error)) => failed(error, stopped),
     })
-}
-
-/// What follows any workflow that succeeds. The result is why the run fails after all.
-async fn conclude(run: &Run, stage: &Stage) -> Result<Option<String>, Stop> {
-    if run.tools.contains_key(CHECK) && !run.workflow.runs_check {
-        let stream = Stream::open(&run.journal, "check".into())?;
-        let door = run.door(&stream);
-        let called = run.unless_cancelled(door.call(0, CHECK.into(), json!({}), stage)).await?;
-        if !called.done.outcome.ok {
-            return Ok(Some(format!("The check failed.\n{}", called.done.outcome.text())));
-        }
-    }
-    if run.journal.is_replay() {
-        // Only a person's refusal can have failed the run from here.
-        let error = last_stop(&run.journal.store, &run.journal.run)?.outcome.error;
-        return Ok(error.filter(|it| it.starts_with(NOT_APPLIED)));
-    } else if !run.spec.apply {
-        return Ok(None);
-    }
-    let refusal = Courier { journal: &run.journal, spec: &run.spec }.deliver(&stage.own().net())?;
-    Ok(refusal.map(|reason| format!("{NOT_APPLIED}: {reason}")))
 }
 
 pub fn failed(error: anyhow::Error, stopped: Stopped) -> Stopped {

@@ -15,6 +15,7 @@ use crate::effects::{
     ACTIVATE, Agent, Cause, RESULT_READ, Results, SUBMIT, StepOutcome, Stop, Stream, question_in,
     spans,
 };
+use crate::gates::ToolKind;
 use crate::text::plain;
 use crate::workspace::Stage;
 
@@ -49,7 +50,8 @@ pub async fn run_agent(
             &given.input.values().map(plain).collect::<Vec<_>>().join("\n"),
         )
     };
-    let skills = tools.contains_key(ACTIVATE).then(briefing).transpose()?.unwrap_or_default();
+    let has_guides = tools.get(ACTIVATE).is_some_and(|it| it.kind() == ToolKind::Guide);
+    let skills = has_guides.then(briefing).transpose()?.unwrap_or_default();
     let mut instructions = vec![&*config.instructions, &skills, &run.spec.identity];
     instructions.retain(|part| !part.is_empty());
     let agent = Agent {

@@ -143,8 +143,9 @@ pub fn outlook(scope: &Scope, step: &ApprovalStep) -> Option<Outlook> {
                 || task["check"]["tool"] == **name
         }));
     }
-    let may_run =
-        |name, tool: &Arc<dyn Tool>| run.gates.presume(name, tool.tier()).verdict != Verdict::Deny;
+    let may_run = |name, tool: &Arc<dyn Tool>| {
+        run.gates.presume(name, tool.kind(), tool.tier()).verdict != Verdict::Deny
+    };
     tools.retain(|name| {
         run.tools.get_key_value(name).is_some_and(|(name, tool)| may_run(name, tool))
     });

@@ -8,12 +8,14 @@ use wildmatch::WildMatch;
 use super::definition::Workflow;
 
 use crate::effects::{Entries, Entry, HostTool, Invocation, Toolbox, parameters};
+use crate::gates::ToolKind;
 use crate::validation::Schema;
 
 /// Starts the keys of the log that are no part of the board.
 const HOSTS: char = '@';
 const VALUE_BYTES: usize = 1 << 20;
 const LISTED_KEYS: usize = 500;
+pub const TOOLS: [&str; 4] = ["board_keys", "board_read", "board_write", "board_claim"];
 
 /// None, unless the file declares a board. They reach only the keys that it declares.
 pub fn toolbox(file: &Workflow) -> Toolbox {
@@ -32,47 +34,35 @@ pub fn toolbox(file: &Workflow) -> Toolbox {
         |about: &str| json!({ "type": ["integer", "null"], "minimum": 0, "description": about });
     let tool = |about: &str, schema, act: fn(&Board, &Invocation) -> Reply| {
         let board = board.clone();
-        HostTool::new(about, parameters(schema), move |call| act(&board, call))
+        HostTool::new(ToolKind::Team, about, parameters(schema), move |call| act(&board, call))
     };
     let writing = format!(
         "Writes a key on the shared board, unless someone has written it since you read it. The keys, with the schemas of their values:\n{}",
         shapes.join("\n")
     );
     let tools = [
-        (
-            "board_keys",
-            tool(
-                "Lists the keys on the shared board, with their versions and authors.",
-                json!({ "prefix": prefix }),
-                Board::keys,
-            ),
+        tool(
+            "Lists the keys on the shared board, with their versions and authors.",
+            json!({ "prefix": prefix }),
+            Board::keys,
         ),
-        (
-            "board_read",
-            tool(
-                "Reads one key of the shared board.",
-                json!({ "key": key, "version": version("An earlier one. Leave out for the latest.") }),
-                Board::read,
-            ),
+        tool(
+            "Reads one key of the shared board.",
+            json!({ "key": key, "version": version("An earlier one. Leave out for the latest.") }),
+            Board::read,
         ),
-        (
-            "board_write",
-            tool(
-                &writing,
-                json!({ "key": key, "value": {}, "version": version("The version that you read. Leave out for a new key.") }),
-                Board::write,
-            ),
+        tool(
+            &writing,
+            json!({ "key": key, "value": {}, "version": version("The version that you read. Leave out for a new key.") }),
+            Board::write,
         ),
-        (
-            "board_claim",
-            tool(
-                "Takes the first item on the board that nobody has claimed, and whose `skill` is one of these. Gives null if there is none.",
-                json!({ "prefix": prefix, "skills": { "type": "array", "items": { "type": "string" } } }),
-                Board::claim,
-            ),
+        tool(
+            "Takes the first item on the board that nobody has claimed, and whose `skill` is one of these. Gives null if there is none.",
+            json!({ "prefix": prefix, "skills": { "type": "array", "items": { "type": "string" } } }),
+            Board::claim,
         ),
     ];
-    tools.into_iter().map(|(name, tool)| (name.into(), tool)).collect()
+    TOOLS.map(String::from).into_iter().zip(tools).collect()
 }
 
 /// The latest value of each key.

@@ -3,10 +3,10 @@
 use super::Runs;
 use super::definition::Workflow;
 use super::deliver::Courier;
-use super::report::last_stop;
+use super::progress::current_state;
 use super::run::{Spec, notes_in};
-use crate::effects::Status;
 use crate::error::usage;
+use crate::settings::Settings;
 use crate::workspace::real_folder;
 use anyhow::Result;
 use serde_json::json;
@@ -19,15 +19,12 @@ impl Runs {
         earlier: &str,
         request: &RunRequest,
     ) -> Result<(Spec, Workflow)> {
-        let earlier = self.store.find_run(earlier)?;
+        let earlier = match (earlier, &request.workspace) {
+            ("last", Some(workspace)) => self.find(&self.last(workspace)?)?,
+            _ => self.find(earlier)?,
+        };
         let journal = self.hold(&earlier.id)?;
         let (old, workflow) = self.pinned(&earlier.id)?;
-        if earlier.status.parse::<Status>()? == Status::Running {
-            return Err(usage!(
-                "run {0} was interrupted. Finish it first: tackroom resume {0}",
-                earlier.id
-            ));
-        }
         if request
             .workspace
             .as_deref()
@@ -42,7 +39,7 @@ impl Runs {
             ));
         }
         let delivered = Courier { journal: &journal, spec: &old }.roll_forward()?;
-        let stopped = last_stop(&self.store, &earlier.id)?;
+        let stopped = current_state(&self.store, &earlier.id)?;
         let past = journal.read()?;
         let marked = old.has_taken_in(&past);
         let mut goals = old.previous["goals"].as_array().cloned().unwrap_or_default();
@@ -61,20 +58,31 @@ impl Runs {
             "notes": all_notes,
         });
 
-        let settings = match &self.config {
-            Some(config) => {
-                let mut settings = self.settings(&old.workspace, Some(config))?;
-                settings.choose(&settings.choice().or(&old.settings.choice()));
-                settings.principal = old.settings.principal.clone();
-                settings
+        let config = self.config.as_deref().or(old.config.as_deref().filter(|file| file.exists()));
+        let mut settings = self.settings(&old.workspace, config)?;
+        if self.config.is_some() {
+            settings.choose(&settings.choice().or(&old.settings.choice()));
+            settings.principal = old.settings.principal.clone();
+        } else {
+            let Settings { untrusted_file, mut commands, .. } = settings;
+            settings = Settings { untrusted_file, ..old.settings.clone() };
+            if let Some(check) = commands.remove("check") {
+                settings.commands.entry("check".into()).or_insert(check);
             }
-            None => old.settings.clone(),
-        };
+        }
+        let results = old.earlier_results(&settings);
+        past.iter().filter_map(|it| it.event.called()).for_each(|called| results.note(called));
+        let mut inherited_earlier = old.inherited_earlier.clone();
+        inherited_earlier.extend((!old.inherited.is_empty()).then(|| old.inherited.clone()));
+        let config = self.config.clone().or(old.config.clone());
         let (mut spec, workflow) = match &request.workflow {
             Some(name) => self.fresh(old.workspace.clone(), settings, name)?,
-            None => (Spec { settings, ..old }, workflow),
+            None => (Spec { settings, small_contexts: Default::default(), ..old }, workflow),
         };
-        spec.config = self.config.clone().or(spec.config);
+        (spec.config, spec.results, spec.inherited_earlier) =
+            (config, results.all(), inherited_earlier);
+        spec.inherited_facts = delivered.missing(&stopped.facts);
+        spec.inherited_facts.retain(|_| !delivered.has_undone_facts);
         spec.inherited = stopped.changes.beyond(&delivered.applied);
         delivered.undone.iter().for_each(|path| _ = spec.inherited.split_off(path));
         (spec.previous, spec.apply, spec.marked, spec.forked) = (previous, true, marked, None);

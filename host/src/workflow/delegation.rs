@@ -14,7 +14,7 @@ use super::tries::{Terms, perform};
 use crate::effects::{
     Cause, Done, Entries, Invocation, Outcome, Performed, Stream, Tool, Toolbox, parameters,
 };
-use crate::gates::Tier;
+use crate::gates::{Tier, ToolKind};
 use crate::validation::Schema;
 use crate::workspace::Layer;
 
@@ -75,6 +75,10 @@ fn changes_nothing<'a>(scope: &'a Scope, name: &'a str, seen: &mut BTreeSet<&'a 
 
 #[async_trait]
 impl Tool for Delegate {
+    fn kind(&self) -> ToolKind {
+        ToolKind::Agent
+    }
+
     fn description(&self) -> &str {
         self.description.trim_end()
     }
@@ -89,10 +93,6 @@ impl Tool for Delegate {
 
     fn only_reads(&self) -> bool {
         self.tier == Tier::Read
-    }
-
-    fn is_agent(&self) -> bool {
-        true
     }
 
     async fn perform(&self, call: &Invocation<'_>) -> Result<Performed> {

@@ -1,176 +1,213 @@
 //! Takes a run's changes into the real folders, and back out.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
+use super::checks::Check;
+use super::delivered::{APPLY_STREAM, Delivered};
 use super::run::Spec;
-use crate::effects::{Answer, Event, Journal, Question, Record, Stop, Stream};
-use crate::store::Store;
-use crate::workspace::{Delivery, Layer, held_back};
+use crate::effects::{Applying, Event, Fact, Journal, Stop};
+use crate::memory::Memories;
+use crate::store::Blobs;
+use crate::workspace::{Delivery, FolderLock, Layer, Plan, held_back, rebased};
 
-const STREAM: &str = "apply";
-
-/// What a run has done to the real folders, as a fold over its `apply` stream.
-#[derive(Default)]
-pub struct Delivered {
-    /// All that is in them now, or is on its way.
-    pub applied: Layer,
-    /// What the user has taken back, and not applied again.
-    pub undone: Vec<PathBuf>,
-    /// What a crash cut short.
-    unfinished: Option<Layer>,
-}
-
-impl Delivered {
-    pub fn read(store: &Store, run: &str) -> Result<Self> {
-        let mut state = Self::default();
-        for record in Record::read_all(store.stream(run, STREAM)?)? {
-            match record.event {
-                Event::Applying { changes, undo } => {
-                    state.applied.absorb(&changes);
-                    state.undone.retain(|path| !changes.contains(path));
-                    state
-                        .undone
-                        .extend(changes.summary().filter(|_| undo).map(|(path, _)| path.into()));
-                    state.unfinished = Some(changes);
-                }
-                Event::Applied => state.unfinished = None,
-                _ => {}
-            }
-        }
-        state.applied = state.applied.net();
-        Ok(state)
-    }
-}
+const MERGED: &str = "merged with changes that were made since";
+const UNLINKED: &str = "its other hard links keep the old content";
+const NOTHING_CHANGED: &str = "Nothing was changed, as a file could not be written";
 
 pub struct Courier<'a> {
     pub journal: &'a Arc<Journal>,
     pub spec: &'a Spec,
 }
 
+/// Why changes did not go in.
+pub enum Obstacle {
+    /// Someone has changed these, in a way that cannot be merged.
+    Conflicts(Vec<PathBuf>),
+    /// The check failed on the result of merging, in these words.
+    Check(String),
+}
+
 impl Courier<'_> {
-    /// Finishes any delivery that a crash cut short, and returns where things then stand.
+    /// Where things stand, once any delivery that a crash cut short is finished.
     pub fn roll_forward(&self) -> Result<Delivered> {
-        let state = Delivered::read(&self.journal.store, &self.journal.run)?;
-        if let Some(changes) = &state.unfinished {
-            let mut delivery = self.prepare(changes)?;
-            // What the user has changed since the crash is theirs, and is left alone.
-            delivery.conflicts.clear();
-            self.commit(delivery)?;
+        self.roll_forward_with(|changes| {
+            FolderLock::acquire_blocking(&self.spec.workspace, changes)
+        })
+    }
+
+    pub fn roll_forward_with(
+        &self,
+        lock: impl FnOnce(&Layer) -> Result<FolderLock>,
+    ) -> Result<Delivered> {
+        let mut state = self.delivered()?;
+        if let Some(applying) = &state.unfinished {
+            let _lock = lock(&applying.changes)?;
+            Delivery::sweep(&applying.changes, &self.journal.run)?;
+            let plan = Plan::finishing(&applying.changes, self.blobs())?;
+            let skipped = self.commit(self.prepare(&plan)?, applying, plan.conflicts.clone())?;
+            state.finish(skipped);
         }
         Ok(state)
     }
 
-    /// The end of a run that succeeded. It waits for what only a person can settle. The result
-    /// is why that person refused, if they did.
-    pub fn deliver(&self, changes: &Layer) -> Result<Option<String>, Stop> {
-        let outstanding = changes.beyond(&self.roll_forward()?.applied);
-        let stream = Stream::open(self.journal, STREAM.into())?;
-        let files = self.held_back(&outstanding);
-        if !files.is_empty()
-            && let Answer::Reject(reason) = stream.ask(0, Question::Apply { files })?
-        {
-            return Ok(Some(reason.clone()));
+    pub fn delivered(&self) -> Result<Delivered> {
+        Delivered::read(&self.journal.store, &self.journal.run)
+    }
+
+    /// `held` is a lock that the caller has already, which serves if it covers `changes`.
+    pub async fn lock(&self, changes: &Layer, held: Option<FolderLock>) -> Result<FolderLock> {
+        match held.filter(|lock| lock.covers(changes)) {
+            Some(lock) => Ok(lock),
+            None => FolderLock::acquire(&self.spec.workspace, changes).await,
         }
-        for round in 1.. {
-            let files = self.put_in(&outstanding, false)?;
-            if files.is_empty() {
-                break;
-            } else if let Answer::Reject(reason) =
-                stream.ask(round, Question::Conflict { files })?
-            {
-                return Ok(Some(reason.clone()));
+    }
+
+    /// Applies `wanted`, which are the outstanding changes to the paths that `is_chosen`, and keeps
+    /// `facts`. If that takes a merge, `check` must first pass on the result.
+    pub async fn put_in(
+        &self,
+        wanted: &Layer,
+        is_chosen: &(dyn Fn(&Path) -> bool + Sync),
+        facts: Vec<Fact>,
+        check: Option<&Check<'_>>,
+        mut held: Option<FolderLock>,
+    ) -> Result<Option<Obstacle>, Stop> {
+        if wanted.is_empty() && facts.is_empty() && self.spec.inherited.is_empty() {
+            return Ok(None);
+        }
+        let mut checked = None;
+        loop {
+            let lock = self.lock(wanted, held.take()).await?;
+            let plan = Plan::merging(&[self.rebased(wanted, is_chosen)?], self.blobs())
+                .context(NOTHING_CHANGED)?;
+            let is_unchecked = !plan.merged.is_empty() && checked.as_ref() != Some(&plan.changes);
+            let Some(check) = check.filter(|_| is_unchecked && plan.conflicts.is_empty()) else {
+                let applying = Applying { facts, ..Applying::default() };
+                let conflicts = self.carry_out(&plan, wanted, applying)?;
+                return Ok((!conflicts.is_empty()).then_some(Obstacle::Conflicts(conflicts)));
+            };
+            // Others may apply meanwhile. Then the result is another, and is checked in its turn.
+            drop(lock);
+            if let Some(failure) = check.failure_on(&plan.changes).await? {
+                return Ok(Some(Obstacle::Check(failure)));
             }
+            checked = Some(plan.changes);
         }
-        Ok(None)
     }
 
-    /// Applies what is left of `changes`, or the part at `places`. Naming a file that is held
-    /// back approves it.
-    pub fn apply(&self, changes: &Layer, places: &[PathBuf]) -> Result<Layer> {
-        let mut wanted = changes.beyond(&self.roll_forward()?.applied);
-        let places: Vec<_> = places
-            .iter()
-            .map(|place| self.spec.workspace.join(place).components().collect::<PathBuf>())
-            .collect();
-        if let Some(stray) = places.iter().find(|&place| {
-            changes
-                .within(std::slice::from_ref(place))
-                .summary()
-                .all(|(path, _)| !path.starts_with(place))
-        }) {
-            return Err(crate::error::usage!("the run did not change {}", stray.display()));
-        }
-        if !places.is_empty() {
-            wanted = wanted.within(&places);
-        }
-        let unnamed =
-            |(path, _): &(PathBuf, String)| !places.contains(&self.spec.workspace.join(path));
-        let held: Vec<_> = self
-            .held_back(&wanted)
-            .into_iter()
-            .filter(unnamed)
-            .map(|(path, why)| format!("{} ({why})", path.display()))
-            .collect();
-        if !held.is_empty() {
-            bail!(
-                "nothing was applied, as these go in only when named: {}. Read the diff, then pass the paths that you want",
-                held.join(", ")
-            );
-        }
-        self.insist(wanted, false)
-    }
-
-    pub fn undo(&self) -> Result<Layer> {
+    /// Returns the run's changes that were taken back, with notes on particular files.
+    pub fn undo(&self) -> Result<(Layer, BTreeMap<PathBuf, String>)> {
         // If the rest cannot go in, the part that did can still be taken back.
-        let state = self
-            .roll_forward()
-            .or_else(|_| Delivered::read(&self.journal.store, &self.journal.run))?;
-        self.insist(state.applied.reversed(), true)
+        let mut state = self.roll_forward().or_else(|_| self.delivered())?;
+        let is_torn = state.unfinished.is_some();
+        if state.unfinished.as_ref().is_some_and(|it| !it.undo) {
+            state.finish(Vec::new());
+        }
+        let (staged, mut all) = (state.applied.reversed(), Layer::default());
+        let layers: Vec<_> = state.written.iter().rev().map(Layer::reversed).collect();
+        layers.iter().for_each(|layer| all.absorb(layer));
+        if all.is_empty() && staged.is_empty() && !is_torn && !self.has_facts()? {
+            return Ok(Default::default());
+        }
+        let _lock = FolderLock::acquire_blocking(&self.spec.workspace, &all)?;
+        let plan = Plan::merging(&layers, self.blobs()).context(NOTHING_CHANGED)?;
+        let conflicts =
+            self.carry_out(&plan, &staged, Applying { undo: true, ..Applying::default() })?;
+        if conflicts.is_empty() { Ok((staged, notes(&plan))) } else { self.refuse(&conflicts) }
     }
 
-    fn insist(&self, changes: Layer, undo: bool) -> Result<Layer> {
-        let conflicts: Vec<_> =
-            self.put_in(&changes, undo)?.iter().map(|path| path.display().to_string()).collect();
-        if !conflicts.is_empty() {
-            bail!(
-                "nothing was changed, as you have edited these since: {}. Put them back, or use `tackroom diff` to do it by hand",
-                conflicts.join(", ")
-            );
+    /// The error for `conflicts`, which may have stopped all of an apply or only themselves.
+    pub fn refuse<T>(&self, conflicts: &[PathBuf]) -> Result<T> {
+        let is_partial = self.shown(&self.delivered()?.skipped) == conflicts;
+        let what = if is_partial { "there is a conflict" } else { "nothing was changed" };
+        let names: Vec<_> = conflicts.iter().map(|path| path.display().to_string()).collect();
+        bail!(
+            "{what}, as you have edited these since: {}. Put them back, or use `tackroom diff` to do it by hand",
+            names.join(", ")
+        )
+    }
+
+    /// The changes that need approval, each with the reason.
+    pub fn held_back(&self, changes: &Layer) -> Vec<(PathBuf, String)> {
+        let Spec { workspace, sources, config, .. } = self.spec;
+        let obeyed: Vec<_> = sources.iter().chain(config).cloned().collect();
+        let held = held_back(changes, workspace, self.journal.store.home(), &obeyed).into_iter();
+        held.map(|(path, why)| (path.trim_prefix(workspace).into(), why.into())).collect()
+    }
+
+    pub fn shown(&self, paths: &[PathBuf]) -> Vec<PathBuf> {
+        paths.iter().map(|path| path.trim_prefix(&self.spec.workspace).into()).collect()
+    }
+
+    /// The runs that this one continues may have been applied since it began.
+    fn rebased(&self, wanted: &Layer, is_chosen: &dyn Fn(&Path) -> bool) -> Result<Layer> {
+        let Spec { inherited, inherited_earlier, .. } = self.spec;
+        let (mut changes, applied) = (wanted.clone(), self.delivered()?.applied);
+        for earlier in inherited_earlier.iter().chain([inherited]).rev() {
+            let earlier = earlier.filtered(|path| is_chosen(path) && !applied.contains(path));
+            changes = rebased(&changes, &earlier, self.blobs())?;
         }
         Ok(changes)
     }
 
-    /// Applies all of `changes`, or nothing and returns the conflicts.
-    fn put_in(&self, changes: &Layer, undo: bool) -> Result<Vec<PathBuf>> {
-        let delivery = self.prepare(changes)?;
-        let conflicts: Vec<_> = delivery.conflicts.iter().map(|path| self.shown(path)).collect();
-        if conflicts.is_empty() && !changes.is_empty() {
-            self.journal.append(STREAM, &Event::Applying { changes: changes.clone(), undo })?;
-            self.commit(delivery)?;
+    /// Under the lock. `plan` stands for `staged`. Returns the conflicts: if the plan has any,
+    /// nothing is changed.
+    fn carry_out(&self, plan: &Plan, staged: &Layer, applying: Applying) -> Result<Vec<PathBuf>> {
+        let is_idle = plan.changes.is_empty() && staged.is_empty() && applying.facts.is_empty();
+        if !plan.conflicts.is_empty() || (is_idle && !applying.undo) {
+            return Ok(self.shown(&plan.conflicts));
         }
-        Ok(conflicts)
+        let staged = (*staged != plan.changes).then(|| staged.clone());
+        let applying =
+            Applying { changes: plan.changes.clone(), staged, notes: notes(plan), ..applying };
+        let delivery = self.prepare(plan)?;
+        self.journal.append(APPLY_STREAM, &Event::Applying(applying.clone()))?;
+        Ok(self.shown(&self.commit(delivery, &applying, Vec::new())?))
     }
 
-    fn prepare<'c>(&self, changes: &'c Layer) -> Result<Delivery<'c>> {
-        Delivery::prepare(changes, &self.journal.store.blobs)
-            .context("Nothing was changed, as a file could not be written")
+    fn prepare<'p>(&self, plan: &'p Plan) -> Result<Delivery<'p>> {
+        Delivery::prepare(plan, &self.journal.run, self.blobs()).context(NOTHING_CHANGED)
     }
 
-    fn commit(&self, delivery: Delivery) -> Result<()> {
-        delivery.commit().context("Only part of the change went in")?;
-        self.journal.append(STREAM, &Event::Applied)
+    /// Each part can be done again after a crash. Returns `skipped`, with any that it adds.
+    fn commit(
+        &self,
+        delivery: Delivery,
+        applying: &Applying,
+        mut skipped: Vec<PathBuf>,
+    ) -> Result<Vec<PathBuf>> {
+        skipped.extend(delivery.commit().context("Only part of the change went in")?);
+        let (run, memories) = (&self.journal.run, Memories(self.journal.store.clone()));
+        if applying.undo {
+            memories.forget_facts_of(run)?;
+        }
+        for fact in applying.facts.iter().filter(|_| skipped.is_empty()) {
+            memories.add(fact.memory(run, self.spec.viewer()))?;
+        }
+        self.journal.append(APPLY_STREAM, &Event::Applied { skipped: skipped.clone() })?;
+        Ok(skipped)
     }
 
-    fn held_back(&self, changes: &Layer) -> Vec<(PathBuf, String)> {
-        let obeyed: Vec<_> = self.spec.sources.iter().chain(&self.spec.config).cloned().collect();
-        let held = held_back(changes, &self.spec.workspace, &obeyed).into_iter();
-        held.map(|(path, why)| (self.shown(&path), why.into())).collect()
+    fn has_facts(&self) -> Result<bool> {
+        Ok(!self.delivered()?.facts.is_empty()
+            || !self.journal.store.facts_of(&self.journal.run)?.is_empty())
     }
 
-    fn shown(&self, path: &std::path::Path) -> PathBuf {
-        path.trim_prefix(&self.spec.workspace).into()
+    fn blobs(&self) -> &Blobs {
+        &self.journal.store.blobs
     }
+}
+
+fn notes(plan: &Plan) -> BTreeMap<PathBuf, String> {
+    let mut notes: BTreeMap<_, String> =
+        plan.merged.iter().map(|it| (it.clone(), MERGED.into())).collect();
+    for path in plan.breaking_hard_links() {
+        let note = notes.entry(path.clone());
+        note.and_modify(|it| *it = format!("{it}, and {UNLINKED}")).or_insert(UNLINKED.into());
+    }
+    notes
 }

@@ -4,18 +4,24 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
+use parking_lot::Mutex;
 
 use super::action::{Action, ToolStep};
 use super::definition::Workflow;
 use super::run::Spec;
 use super::{Runs, blackboard};
 use crate::amounts::{Amounts, Measure};
-use crate::effects::{ASK_USER, AskUser, Catalog, Guides, Pins, Toolbox, memory_tools, rehearse};
+use crate::effects::{
+    ASK_USER, AskUser, Catalog, Guides, Notice, Pins, Tool, Toolbox, memory_tools, rehearse,
+};
 use crate::error::{suggest, usage};
 use crate::gates::{Gates, selects};
-use crate::model::{Clients, Endpoint, Model, ModelChoice, Upstream};
+use crate::model::{Endpoint, Model, ModelChoice, Upstream};
 use crate::settings::{AgentSettings, Settings};
 use crate::skills::{Registry, Surroundings};
+use crate::workspace::FolderLock;
+
+const DEFAULT_CONTEXT_TOKENS: u64 = 120_000;
 
 type Secrets = BTreeMap<String, String>;
 
@@ -43,6 +49,8 @@ pub struct Equipment {
     pub models: HashMap<ModelChoice, Model>,
     pub gates: Gates,
     pub agent_caps: BTreeMap<String, Amounts>,
+    /// For a single call: the lock that it is made under, and that its apply takes over.
+    pub folder_lock: Mutex<Option<FolderLock>>,
     /// The same tools again, for agents that have secrets of their own.
     tools_with: HashMap<Secrets, Toolbox>,
     upstreams: HashMap<String, Arc<Upstream>>,
@@ -50,8 +58,8 @@ pub struct Equipment {
 
 impl Equipment {
     pub fn new(spec: Spec, workflow: Workflow, runs: &Runs) -> Result<Self> {
-        let Runs { registry, clients, .. } = runs;
-        let around = spec.settings.surroundings(&spec.workspace);
+        let registry = &runs.registry;
+        let around = spec.surroundings();
         let Catalog { guides, mut tools, .. } =
             catalog(&spec.pins, &spec.settings, around, registry)?;
         tools.extend(Toolbox::clone(&runs.native));
@@ -73,6 +81,7 @@ impl Equipment {
         let mut equipment = Self {
             gates: spec.settings.gates(&spec.workspace)?,
             agent_caps: BTreeMap::new(),
+            folder_lock: Mutex::default(),
             tools_with: HashMap::new(),
             upstreams: HashMap::new(),
             spec,
@@ -84,7 +93,7 @@ impl Equipment {
         };
         for file in workflow.files() {
             for name in file.agents.keys() {
-                equipment.equip(file, name, clients)?;
+                equipment.equip(file, name, runs)?;
             }
             for work in file.works() {
                 if let Action::Tool(ToolStep { tool: Some(tool), .. }) = &work.action {
@@ -95,7 +104,7 @@ impl Equipment {
         Ok(equipment)
     }
 
-    fn equip(&mut self, file: &Workflow, name: &str, clients: &Clients) -> Result<()> {
+    fn equip(&mut self, file: &Workflow, name: &str, runs: &Runs) -> Result<()> {
         let (agent, phases) = (self.agent(file, name), self.guides.phases());
         if !phases.clone().any(|phase| phase == agent.phase) {
             return Err(usage!(
@@ -114,13 +123,14 @@ impl Equipment {
                     "the agent `{name}` needs the secret {missing}, which is not set"
                 ));
             }
-            let Spec { pins, settings, workspace, .. } = &self.spec;
-            let around = Surroundings {
-                own_secrets: agent.secrets.clone(),
-                ..settings.surroundings(workspace)
-            };
+            let Spec { pins, settings, .. } = &self.spec;
+            let around =
+                Surroundings { own_secrets: agent.secrets.clone(), ..self.spec.surroundings() };
+            let mut own = catalog(pins, settings, around, &self.registry)?.tools;
+            // Where a server's tool has the name of one of the host's, the host's stays.
+            own.retain(|name, tool| self.tools[name].kind() == tool.kind());
             let mut tools = self.tools.clone();
-            tools.extend(catalog(pins, settings, around, &self.registry)?.tools);
+            tools.extend(own);
             if let Some(recordings) = &self.spec.recordings {
                 tools = rehearse(tools, recordings);
             }
@@ -135,19 +145,23 @@ impl Equipment {
                 .or_insert_with(|| Upstream::new(settings.upstream).into());
             self.models.insert(
                 agent.model.clone(),
-                Model::connect(endpoint, clients, upstream.clone(), &settings.prices)?,
+                Model::connect(endpoint, &runs.clients, upstream.clone(), &settings.prices)?,
             );
         }
         let (model, budget) = (&self.models[&agent.model], &settings.budget);
         let caps = [&budget.call, &budget.agent, &budget.run, &budget.day, &agent.budget];
-        if model.price.is_none()
+        if model.info.price.is_none()
             && !self.spec.offline
             && caps.iter().any(|caps| caps.get(Measure::Usd).is_some())
         {
-            return Err(usage!(
-                "money is capped, but the price of `{0}` is not known. Give `input` and `output` under [prices.\"{0}\"]",
+            (runs.observer)(Notice::Warning(&format!(
+                "money is capped, and `{0}` counts as free, since its server is local. If it is not free, give `input` and `output` under [prices.\"{0}\"]",
                 model.name()
-            ));
+            )));
+        }
+        if let Some(size) = model.info.context_tokens.filter(|size| *size < DEFAULT_CONTEXT_TOKENS)
+        {
+            self.spec.small_contexts.entry(name.into()).or_insert(size);
         }
         self.agent_caps.insert(name.into(), agent.budget);
         Ok(())
@@ -171,13 +185,15 @@ impl Equipment {
         );
         let instructions: Vec<_> =
             [own, user].iter().filter_map(|it| it.instructions.as_deref()).collect();
+        let model = match self.spec.offline {
+            true => ModelChoice::nowhere(),
+            false => user.choice().or(&own.choice().or(&self.spec.settings.choice())),
+        };
+        let usual_context =
+            self.spec.small_contexts.get(name).map_or(DEFAULT_CONTEXT_TOKENS, |it| *it);
         AgentConfig {
             phase: user.phase.clone().or(own.phase.clone()).unwrap_or("agent".into()),
-            model: if self.spec.offline {
-                ModelChoice::nowhere()
-            } else {
-                user.choice().or(&own.choice().or(&self.spec.settings.choice()))
-            },
+            model,
             instructions: instructions.join("\n\n"),
             tools: user.tools.clone().or(own.tools.clone()).unwrap_or_default(),
             secrets: own.secrets.clone().into_iter().chain(user.secrets.clone()).collect(),
@@ -188,19 +204,20 @@ impl Equipment {
                 .context_tokens
                 .or(own.context_tokens)
                 .or(self.spec.settings.context_tokens)
-                .map_or(120_000, |it| it.get()),
+                .map_or(usual_context, |it| it.get()),
             temperature: user.temperature.or(own.temperature).map(f64::from),
         }
     }
 
     pub fn tools_of(&self, file: &Workflow, agent: &AgentConfig) -> Toolbox {
-        let allowed =
-            |name: &str| selects(&agent.tools, name) && self.gates.principal.may_use(name);
+        let allowed = |name: &str, tool: &dyn Tool| {
+            selects(&agent.tools, name) && self.gates.principal.may_use(name, tool.kind())
+        };
         let shared = blackboard::toolbox(file);
         let tools =
             self.tools_with.get(&agent.secrets).unwrap_or(&self.tools).iter().chain(&shared);
         tools
-            .filter(|(name, _)| allowed(name))
+            .filter(|(name, tool)| allowed(name, tool.as_ref()))
             .map(|(name, tool)| (name.clone(), tool.clone()))
             .collect()
     }

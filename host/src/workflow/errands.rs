@@ -5,10 +5,23 @@ use super::run::Spec;
 use super::{Report, Runs, Underway};
 use crate::effects::{Called, Event, Pins};
 use crate::settings::{OnAsk, Settings};
+use crate::workspace::FolderLock;
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::path::Path;
 use std::sync::Arc;
+
+/// A call from outside any run.
+pub struct SingleCall {
+    pub tool: String,
+    pub arguments: Value,
+    /// What came of it, if it has been made.
+    pub made: Option<Arc<Called>>,
+    /// The lock under which it was made, or found to be current.
+    pub lock: Option<FolderLock>,
+    /// What came before it, for rules to read.
+    pub results: Option<Vec<Value>>,
+}
 
 impl Runs {
     /// Gives a call from outside any run a run of its own, because it must wait for a person or
@@ -17,15 +30,14 @@ impl Runs {
         &self,
         (workspace, settings): (&Path, &Settings),
         pins: Pins,
-        call: Value,
-        made: Option<Arc<Called>>,
+        SingleCall { tool, arguments, made, lock, results }: SingleCall,
     ) -> Result<Report> {
         let (mut spec, workflow) = self.fresh(workspace.into(), settings.clone(), "call")?;
-        spec.goal = format!("call {}", call["tool"].as_str().unwrap_or_default());
-        spec.pins = pins;
-        spec.input = call;
+        (spec.goal, spec.pins, spec.results) = (format!("call {tool}"), pins, results);
+        spec.input = json!({ "tool": tool, "arguments": arguments });
 
         let equipment = Equipment::new(spec, workflow, self)?;
+        *equipment.folder_lock.lock() = lock;
         let journal = self.create(None, &equipment.spec)?;
         if let Some(called) = made {
             journal.append("call#1", &Event::Called(called))?;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::deliver::Delivered;
+use super::delivered::Delivered;
 use super::equipment::Equipment;
 use super::report::RUN_STREAM;
 use super::{Report, Runs, Underway};
@@ -16,7 +16,7 @@ impl Runs {
     /// Goes on live from the first visit to `step`, which may also be a stream's whole name. The
     /// changes are left staged.
     pub async fn fork(&self, name: &str, step: &str, overrides: &Overrides) -> Result<Report> {
-        let id = self.store.find_run(name)?.id;
+        let id = self.find(name)?.id;
         let ((mut spec, workflow), past) = (self.pinned(&id)?, self.events(&id)?);
         let starts =
             || past.iter().enumerate().filter(|(_, it)| matches!(it.event, Event::Started { .. }));

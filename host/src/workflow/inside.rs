@@ -41,7 +41,7 @@ pub struct StepInfo {
 impl Runs {
     /// For showing a run.
     pub fn inside(&self, name: &str) -> Result<Inside> {
-        let id = self.store.find_run(name)?.id;
+        let id = self.find(name)?.id;
         let Ok(spec) = Spec::read(&self.store, &id) else { return Ok(Inside::default()) };
         let Workflow { start, steps, .. } =
             serde_json::from_slice(&self.store.blobs.read(&spec.workflow)?)?;

@@ -10,7 +10,8 @@ use super::Runs;
 use super::check::Installed;
 use super::equipment::catalog;
 use super::load::{LIBRARY, Loader};
-use crate::effects::{CHECK, Pins};
+use crate::effects::{CHECK, Catalog, Pins, RECALL, REMEMBER, RESULT_READ};
+use crate::settings::Settings;
 use crate::workspace::real_folder;
 
 /// A workflow that runs by name.
@@ -61,14 +62,35 @@ impl Runs {
         let catalog = catalog(&pins, &settings, around, &self.registry)?;
         let installed = Installed {
             phases: catalog.guides.phases().map(String::from).collect(),
-            // Those come only with a run.
-            tools: catalog
-                .tools
-                .into_keys()
-                .chain(self.native.keys().cloned())
-                .chain([CHECK, "memory_recall", "memory_remember"].map(String::from))
-                .collect(),
+            tools: self.tool_names(&catalog).into_iter().collect(),
         };
         Loader::checking(&installed).load(name).map(drop)
     }
+
+    /// A warning for each tool that the gates in `settings` name, and that is not installed. No MCP
+    /// server is started for this.
+    pub fn misspelt_gates(&self, workspace: &Path, settings: &Settings) -> Result<Vec<String>> {
+        if settings.rules.is_empty() && settings.tools.is_empty() {
+            return Ok(Vec::new());
+        }
+        let pins = Pins { skills: self.registry.pins()?, ..Pins::default() };
+        let catalog = catalog(&pins, settings, settings.surroundings(workspace), &self.registry)?;
+        let tools = self.tool_names(&catalog);
+        let servers = settings.mcp.keys().map(|name| format!("{name}_"));
+        let unlisted: Vec<_> = servers.chain(team_prefixes()).collect();
+        Ok(settings
+            .gates(workspace)?
+            .misspellings(&Vec::from_iter(tools.iter().map(String::as_str)), &unlisted))
+    }
+
+    /// With those that come only with a run.
+    fn tool_names(&self, catalog: &Catalog) -> Vec<String> {
+        let installed = catalog.tools.keys().chain(self.native.keys()).cloned();
+        installed.chain([CHECK, RECALL, REMEMBER].map(String::from)).collect()
+    }
+}
+
+/// How the tools start that only some workflows and agents have.
+pub fn team_prefixes() -> [String; 4] {
+    ["agent_", "board_", "message_", RESULT_READ].map(String::from)
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::definition::Workflow;
 use crate::effects::{Entries, HostTool, Invocation, Toolbox, parameters};
+use crate::gates::ToolKind;
 
 pub const MESSAGES: &str = "@messages";
 
@@ -66,7 +67,7 @@ pub fn toolbox(file: &Workflow, agent: &str) -> Toolbox {
         let about = "Leaves a message for a peer, who reads it when next at work. It does not wait for an answer.";
         tools.insert(
             "message_send".into(),
-            HostTool::new(about, schema, move |call| send_to_peer(call, most)),
+            HostTool::new(ToolKind::Team, about, schema, move |call| send_to_peer(call, most)),
         );
     }
     if file.agents.values().any(|other| other.peers.iter().any(|it| it == agent)) {
@@ -75,7 +76,12 @@ pub fn toolbox(file: &Workflow, agent: &str) -> Toolbox {
         }));
         tools.insert(
             "message_read".into(),
-            HostTool::new("Reads the messages that peers have sent you.", schema, read),
+            HostTool::new(
+                ToolKind::Team,
+                "Reads the messages that peers have sent you.",
+                schema,
+                read,
+            ),
         );
     }
     tools

@@ -13,7 +13,7 @@ use super::equipment::Equipment;
 use super::report::last_stop;
 use super::run::Spec;
 use crate::amounts::Amounts;
-use crate::effects::{Divergence, History, Journal, Record, Status, StepOutcome, Stop};
+use crate::effects::{Divergence, EarlierResults, Journal, Record, Status, StepOutcome, Stop};
 use crate::gates::{Case, Verdict};
 use crate::text::excerpt;
 use crate::workspace::Layer;
@@ -75,7 +75,7 @@ pub fn confirm(
 impl Runs {
     /// No model, tool or network is used, and nothing is written.
     pub async fn replay(&self, name: &str) -> Result<Replay> {
-        let id = self.store.find_run(name)?.id;
+        let id = self.find(name)?.id;
         let equipment = Arc::new(self.offline(&id, |_| Ok(()))?);
         let journal = Arc::new(Journal {
             store: self.store.clone(),
@@ -124,7 +124,7 @@ impl Runs {
     /// The run's calls that the tools, rules, roles and protected files in `settings` would have
     /// stopped or asked about. The run is taken as it went, whatever those would have led to.
     pub fn try_gates(&self, name: &str, settings: &Path) -> Result<Vec<Intercepted>> {
-        let id = self.store.find_run(name)?.id;
+        let id = self.find(name)?.id;
         let equipment = self.offline(&id, |spec| {
             let new = self.settings(&spec.workspace, Some(settings))?;
             let own = &mut spec.settings;
@@ -132,8 +132,8 @@ impl Runs {
                 (new.tools, new.rules, new.roles, new.principals, new.protect);
             Ok(())
         })?;
-        let (history, mut totals, mut stopped) =
-            (History::new(Vec::new(), false, true, &[]), Amounts::default(), Vec::new());
+        let results = EarlierResults::new(true, equipment.spec.results.clone());
+        let (mut totals, mut stopped) = (Amounts::default(), Vec::new());
         for Record { stream, event, .. } in self.events(&id)? {
             if let Some((called, before)) =
                 event.called().and_then(|it| Some((it, it.decision.as_ref()?)))
@@ -142,11 +142,12 @@ impl Runs {
                 let mut decision = equipment.gates.judge(&Case {
                     agent: &called.agent,
                     tool: &called.tool,
+                    kind: called.tool_kind(),
                     tier: tool.map_or(crate::gates::Tier::Read, |it| it.tier()),
                     can_send: &|| tool.is_some_and(|it| it.can_send()),
                     arguments: &called.arguments,
                     totals: &|| totals.to_json(),
-                    results: &|| history.results(),
+                    results: results.are_known().then_some(&|| json!(results.all())),
                 });
                 if equipment.gates.violated(&called.done.changes).is_some() {
                     decision.tighten(Verdict::Deny, || "protect".into());
@@ -163,12 +164,12 @@ impl Runs {
                 }
             }
             event.spent().inspect(|(_, spent)| totals.add(spent, 1.0));
-            history.note(&stream, &event);
+            event.called().inspect(|called| results.note(called));
         }
         Ok(stopped)
     }
 
-    fn offline(
+    pub(super) fn offline(
         &self,
         run: &str,
         change: impl FnOnce(&mut Spec) -> Result<()>,

@@ -8,10 +8,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::deliver::Delivered;
-use super::run::{notes_folder, notes_in};
+use super::delivered::Delivered;
+use super::progress::so_far;
+use super::run::{Spec, notes_folder, notes_in};
 use crate::amounts::{Amount, Amounts, Measure};
-use crate::effects::{Event, Pending, Record, Status, Stopped};
+use crate::effects::{Event, Fact, Pending, Record, Status, Stopped};
 use crate::model::Usage;
 use crate::store::{RunRow, Store};
 use crate::workspace::Layer;
@@ -28,6 +29,10 @@ pub struct RunSummary {
     pub status: Status,
     /// It is `running`, and no process is working on it.
     pub interrupted: bool,
+    /// It is `failed` because someone cancelled it.
+    pub cancelled: bool,
+    /// What it had applied has been taken back.
+    pub undone: bool,
     /// When it was started.
     #[schemars(with = "String")]
     pub created: Timestamp,
@@ -41,7 +46,7 @@ pub struct RunSummary {
     pub workflow: String,
     /// In and out, as of its last stop.
     pub tokens: u64,
-    /// Likewise, where the price is known.
+    /// Likewise.
     pub cost_usd: f64,
 }
 
@@ -65,12 +70,26 @@ pub struct Report {
     pub waiting: Vec<Pending>,
     /// The files that it has changed.
     pub changes: Vec<FileChange>,
+    /// What its agents want later runs to know.
+    pub facts: Vec<FactChange>,
     /// The files kept with it, such as lessons.
     pub notes: Vec<PathBuf>,
     /// Tokens, over all of its model calls.
     pub usage: Usage,
-    /// The cost of those of its calls whose price is known.
+    /// What it cost. A local model costs nothing.
     pub usd: Option<Amount>,
+    /// That is an estimate, since a model whose price is not known was charged at a high rate.
+    pub usd_is_estimate: bool,
+}
+
+/// A fact, which is staged like a file.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct FactChange {
+    /// What it says.
+    #[serde(flatten)]
+    pub fact: Fact,
+    /// It has gone into memory.
+    pub applied: bool,
 }
 
 /// One changed path.
@@ -82,13 +101,17 @@ pub struct FileChange {
     pub change: &'static str,
     /// It is in the real folder.
     pub applied: bool,
+    /// What happened on its way there, such as a merge.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
 impl FileChange {
-    pub(super) fn list(changes: &Layer, applied: &Layer, workspace: &Path) -> Vec<Self> {
-        let outstanding = changes.beyond(applied);
+    pub(super) fn list(changes: &Layer, delivered: &Delivered, workspace: &Path) -> Vec<Self> {
+        let outstanding = changes.beyond(&delivered.applied);
         let change = |(path, change): (&Path, _)| Self {
             applied: !outstanding.contains(&workspace.join(path)),
+            note: delivered.notes.get(&workspace.join(path)).cloned(),
             path: path.into(),
             change,
         };
@@ -99,13 +122,26 @@ impl FileChange {
 impl RunSummary {
     pub(super) fn read(
         store: &Store,
-        RunRow { id, created, status, goal, workspace, principal, workflow, cost }: RunRow,
+        RunRow {
+            id,
+            created,
+            status,
+            goal,
+            workspace,
+            principal,
+            workflow,
+            cost,
+            undone,
+            cancelled,
+        }: RunRow,
     ) -> Result<Self> {
         let status = status.parse()?;
         Ok(Self {
             interrupted: status == Status::Running && !store.is_leased(&id)?,
             id,
             status,
+            cancelled,
+            undone,
             created,
             goal,
             workflow,
@@ -129,21 +165,24 @@ impl Report {
     pub(super) fn read(store: &Store, id: &str, past: &[Record]) -> Result<Self> {
         let mut run = RunSummary::read(store, store.find_run(id)?)?;
 
-        let mut stopped = last_stop(store, &run.id)?;
-        if run.status == Status::Running {
-            stopped = Stopped {
-                changes: stopped.changes,
-                resumable: run.interrupted,
-                ..Stopped::default()
-            };
-        }
+        let stopped = match run.status {
+            Status::Running => {
+                Stopped { resumable: run.interrupted, ..so_far(&Spec::read(store, id)?, past) }
+            }
+            _ => last_stop(store, id)?,
+        };
         let (mut usage, mut spent, mut good) = (Usage::default(), Amounts::default(), None);
+        let mut usd_is_estimate = false;
         for Record { event, .. } in Record::own(past) {
             event.spent().inspect(|(_, more)| spent.add(more, 1.0));
-            event.charge().inspect(|(_, more)| usage += *more);
+            if let Some((charge, more)) = event.charge() {
+                usage += more;
+                usd_is_estimate |= charge.estimated;
+            }
             match event {
                 Event::Labelled { good: label, .. } => good = Some(*label),
-                Event::Reduced { usage: all, usd } => {
+                Event::Reduced { usage: all, usd, estimated } => {
+                    usd_is_estimate = *estimated;
                     (usage, spent) = (*all, Amounts::of(usd.map(|it| (Measure::Usd, it.into()))))
                 }
                 _ => {}
@@ -154,12 +193,12 @@ impl Report {
             if let Event::Flagged { reason } = &it.event { Some(reason.clone()) } else { None }
         };
         let folder = notes_folder(store, &run.id);
+        let delivered = Delivered::read(store, id)?;
+        let fact = |fact| FactChange { applied: delivered.facts.contains(&fact), fact };
         Ok(Self {
-            changes: FileChange::list(
-                &stopped.changes,
-                &Delivered::read(store, &run.id)?.applied,
-                &run.workspace,
-            ),
+            changes: FileChange::list(&stopped.changes, &delivered, &run.workspace),
+            facts: stopped.facts.into_iter().map(fact).collect(),
+            usd_is_estimate,
             notes: notes_in(past).keys().map(|file| folder.join(file)).collect(),
             review: past.iter().filter_map(flag).collect(),
             output: stopped.outcome.output,

@@ -11,15 +11,14 @@ use serde_json::{Value, json};
 
 use super::equipment::Equipment;
 use crate::effects::{
-    Answer, Books, Budget, Door, Event, History, Journal, Log, Pins, Question, Record, Recording,
-    ReplyCache, Stop, Stream,
+    Answer, Books, Budget, CANCELLED, Door, EarlierResults, Event, Fact, History, Journal, Log,
+    Pins, Question, Record, Recording, ReplyCache, Stop, Stream,
 };
 use crate::memory::{Snapshot, Viewer};
 use crate::settings::Settings;
+use crate::skills::Surroundings;
 use crate::store::{Digest, Store, private_folder};
 use crate::workspace::Layer;
-
-pub const CANCELLED: &str = "The run was cancelled";
 
 /// All that a run starts from. It is stored, so later changes to files and skills cannot reach it.
 #[derive(Serialize, Deserialize)]
@@ -37,6 +36,10 @@ pub struct Spec {
     /// The text of AGENTS.md or its like.
     pub identity: String,
     pub settings: Settings,
+    /// The agents whose model's context is smaller than the default, with its size. A replay has
+    /// no model to ask.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub small_contexts: BTreeMap<String, u64>,
     /// The file named with `--config`. Its grants are read again on resuming.
     pub config: Option<PathBuf>,
     /// The files that the workflow came from.
@@ -47,6 +50,15 @@ pub struct Spec {
     pub previous: Value,
     /// That run's changes that were never applied.
     pub inherited: Layer,
+    /// What that run inherited in its turn, and so on, the oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inherited_earlier: Vec<Layer>,
+    /// That run's facts that were never applied.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inherited_facts: Vec<Fact>,
+    /// For rules: the results that came before, in that run or in a session. `None` if they cannot be known.
+    #[serde(default = "no_results")]
+    pub results: Option<Vec<Value>>,
     /// That run had taken in outside content.
     pub marked: bool,
     /// For a fork: what the other run had applied, which it must not see.
@@ -58,7 +70,47 @@ pub struct Spec {
     pub offline: bool,
 }
 
+pub fn no_results() -> Option<Vec<Value>> {
+    Some(Vec::new())
+}
+
 impl Spec {
+    pub fn is_single_call(&self) -> bool {
+        self.workflow_name == "call"
+    }
+
+    pub fn surroundings(&self) -> Surroundings {
+        let stages_state = self.recordings.is_some() || self.forked.is_some();
+        Surroundings { stages_state, ..self.settings.surroundings(&self.workspace) }
+    }
+
+    /// What lies between the real folder and the run's own work. A fork sees the files as its
+    /// original found them.
+    pub fn starting_files(&self) -> Layer {
+        let mut files = self.forked.as_ref().map_or_default(Layer::reversed);
+        files.absorb(&self.inherited);
+        files
+    }
+
+    /// All of the run's changes, given its `own`. A fork measures them from where its original did.
+    pub fn with_inherited(&self, own: &Layer) -> Layer {
+        let mut changes = self.forked.clone().unwrap_or_default();
+        changes.absorb(&self.starting_files());
+        changes.absorb(own);
+        changes.net()
+    }
+
+    /// All of the run's facts, each once, given its `own`.
+    pub fn with_inherited_facts(&self, own: impl IntoIterator<Item = Fact>) -> Vec<Fact> {
+        let all = self.inherited_facts.iter().cloned().chain(own);
+        all.collect::<indexmap::IndexSet<_>>().into_iter().collect()
+    }
+
+    /// The results that `settings`' rules may read, before any of this run's own.
+    pub fn earlier_results(&self, settings: &Settings) -> EarlierResults {
+        EarlierResults::new(settings.rules.read_results(), self.results.clone())
+    }
+
     /// Evaluations, forks and the host's own errands neither draw on experience nor add to it.
     pub fn learns(&self) -> bool {
         self.settings.memory.experience
@@ -110,7 +162,7 @@ impl Run {
             } => Some(json!({ "question": question, "answer": answer })),
             _ => None,
         };
-        let (spec, rules) = (&equipment.spec, &equipment.gates.rules);
+        let spec = &equipment.spec;
         let public = vec![spec.goal.clone(), spec.input.to_string()];
         let books = Books {
             budget: Budget::new(
@@ -119,7 +171,7 @@ impl Run {
                 journal.store.clone(),
                 past,
             ),
-            history: History::new(public, spec.marked, rules.read_results(), past),
+            history: History::new(public, spec.marked, spec.earlier_results(&spec.settings), past),
             log: Log::new(past),
             cache: spec.settings.cache.then(|| ReplyCache {
                 principal: spec.settings.principal.clone(),
@@ -132,7 +184,12 @@ impl Run {
 
     /// For calls that no agent makes.
     pub fn door<'a>(&'a self, stream: &'a Stream) -> Door<'a> {
-        Door { tools: &self.tools, gates: &self.gates, stream, agent: "", books: Some(&self.books) }
+        let (books, results) = (Some(&self.books), &self.books.history.results);
+        Door { tools: &self.tools, gates: &self.gates, stream, agent: "", books, results }
+    }
+
+    pub fn facts(&self) -> Vec<Fact> {
+        self.spec.with_inherited_facts(self.books.history.facts())
     }
 
     /// Only the leaves of a workflow are cut short, so that what has merged above them is kept.

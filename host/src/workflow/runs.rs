@@ -10,31 +10,36 @@ use futures::future::BoxFuture;
 
 use super::advance::failed;
 use super::definition::Workflow;
-use super::deliver::{Courier, Delivered};
+use super::deliver::Courier;
 use super::equipment::Equipment;
+use super::progress::current_state;
 use super::report::{RUN_STREAM, last_stop};
-use super::run::{CANCELLED, Spec};
+use super::run::Spec;
 use super::unattended::expired;
-use super::{FileChange, Report, RunSummary, Underway};
-use crate::effects::{Answer, Event, Journal, Notice, Observer, Pending, Recall, Record, Status};
+use super::{Report, RunSummary, Underway};
+use crate::effects::{
+    Answer, CANCELLED, Event, Journal, Notice, Observer, Pending, Recall, Record, Status,
+};
 use crate::error::usage;
 use crate::memory::Memories;
 use crate::model::Clients;
 use crate::settings::Overrides;
 use crate::settings::{Settings, Sources};
 use crate::skills::Registry;
-use crate::store::{Lease, RunFilter, Store};
-use crate::workspace::{Layer, patch};
+use crate::store::{Lease, RunFilter, RunRow, Store};
+use crate::workspace::real_folder;
 
 const CANCEL_PATIENCE: Duration = Duration::from_secs(10);
 
-/// The runs in one data folder. Wherever a run is named, the start of its id or `last` will do.
+/// The runs in one data folder. Wherever a run is named, the start of its id will do, and so
+/// will `last`, for the newest in the current folder.
 #[derive(Clone)]
 pub struct Runs {
     pub(crate) store: Arc<Store>,
     pub(crate) registry: Arc<Registry>,
     pub(crate) observer: Observer,
     pub(crate) config: Option<PathBuf>,
+    pub(crate) ignores_project_settings: bool,
     pub(crate) clients: Arc<Clients>,
     pub(crate) native: Arc<crate::effects::Toolbox>,
     pub(crate) on_stop: OnStop,
@@ -45,7 +50,7 @@ pub type OnStop =
     for<'a> fn(&'a Runs, &'a Spec, &'a Report, &'a [Record]) -> BoxFuture<'a, Result<()>>;
 
 impl Runs {
-    /// What a run pinned, with the declared grants as they are now, so that revoking one works.
+    /// What a run pinned, with the grants and gates as they are now, so that revoking and denying work.
     pub(super) fn pinned(&self, run: &str) -> Result<(Spec, Workflow)> {
         let mut spec = Spec::read(&self.store, run)?;
         let config = spec.config.as_deref().filter(|file| file.exists());
@@ -54,14 +59,15 @@ impl Runs {
         spec.pins.servers.retain(|name, _| {
             current.mcp.get(name).is_some_and(|it| it.digest() == spec.settings.mcp[name].digest())
         });
-        spec.settings.skills = current.skills;
+        spec.settings.update_gates(current);
         let workflow = serde_json::from_slice(&self.store.blobs.read(&spec.workflow)?)?;
         Ok((spec, workflow))
     }
 
     pub(crate) fn settings(&self, workspace: &Path, config: Option<&Path>) -> Result<Settings> {
         let warn = |warning: &str| (self.observer)(Notice::Warning(warning));
-        let mut settings = Settings::load(&self.store, &Sources { workspace, config }, warn)?;
+        let sources = Sources { workspace, config, ignores_project: self.ignores_project_settings };
+        let mut settings = Settings::load(&self.store, &sources, warn)?;
         for row in self.store.learned_rules(Some(&workspace.to_string_lossy()))? {
             settings.rules.add(row.name, &row.body, row.enforced)?;
         }
@@ -73,8 +79,27 @@ impl Runs {
         Recall::new(Memories(self.store.clone()), &settings.memory, &self.clients)
     }
 
+    /// The id of the newest run in `workspace`.
+    pub fn last(&self, workspace: &Path) -> Result<String> {
+        let workspace = real_folder(workspace)?;
+        let none = || {
+            usage!(
+                "there are no runs yet in {}. `tackroom run` starts one, and `tackroom runs --all` lists those elsewhere",
+                workspace.display()
+            )
+        };
+        Ok(self.store.last_run(&workspace.to_string_lossy())?.ok_or_else(none)?.id)
+    }
+
+    pub(super) fn find(&self, name: &str) -> Result<RunRow> {
+        match name {
+            "last" => self.store.find_run(&self.last(Path::new("."))?),
+            _ => self.store.find_run(name),
+        }
+    }
+
     pub(crate) fn hold(&self, name: &str) -> Result<Arc<Journal>> {
-        Ok(self.journal(self.store.lease(&self.store.find_run(name)?.id)?))
+        Ok(self.journal(self.store.lease(&self.find(name)?.id)?))
     }
 
     pub(super) fn journal(&self, lease: Lease) -> Arc<Journal> {
@@ -97,8 +122,11 @@ impl Runs {
         let id = &journal.run.clone();
         let (mut spec, workflow) = self.pinned(id)?;
         if self.store.find_run(id)?.status.parse::<Status>()? == Status::Done {
-            Courier { journal: &journal, spec: &spec }.roll_forward()?;
-            return Ok(Underway::idle(self, id));
+            let courier = Courier { journal: &journal, spec: &spec };
+            return match &courier.roll_forward()?.skipped[..] {
+                [] => Ok(Underway::idle(self, id)),
+                skipped => courier.refuse(&courier.shown(skipped)),
+            };
         }
         overrides.apply(&mut spec.settings)?;
         let equipment = Equipment::new(spec, workflow, self)?;
@@ -148,7 +176,7 @@ impl Runs {
 
     /// Stops a run, whichever process has it. Its work is kept, and nothing is applied.
     pub async fn cancel(&self, name: &str) -> Result<Report> {
-        let id = &self.store.find_run(name)?.id;
+        let id = &self.find(name)?.id;
         let (mut request, asked) = (None, Instant::now());
         while asked.elapsed() < CANCEL_PATIENCE {
             request = request.or(self.store.request_stop(id)?);
@@ -164,47 +192,11 @@ impl Runs {
             }
             Status::Failed => {}
             Status::Running | Status::Waiting => {
-                let stopped = failed(anyhow!(CANCELLED), last_stop(&self.store, id)?);
+                let stopped = failed(anyhow!(CANCELLED), current_state(&self.store, id)?);
                 journal.append(RUN_STREAM, &Event::Stopped(stopped))?;
             }
         }
         self.report(id)
-    }
-
-    /// Puts a run's staged changes into the real folder: all of them, or those at `paths`.
-    pub fn apply(&self, name: &str, paths: &[PathBuf]) -> Result<Vec<FileChange>> {
-        self.deliver(name, |courier, run| {
-            courier.apply(&last_stop(&self.store, run)?.changes, paths)
-        })
-    }
-
-    /// Takes back all that a run has applied.
-    pub fn undo(&self, name: &str) -> Result<Vec<FileChange>> {
-        self.deliver(name, |courier, _| courier.undo())
-    }
-
-    fn deliver(
-        &self,
-        name: &str,
-        work: impl FnOnce(Courier, &str) -> Result<Layer>,
-    ) -> Result<Vec<FileChange>> {
-        let journal = self.hold(name)?;
-        let spec = Spec::read(&self.store, &journal.run)?;
-        let changes = work(Courier { journal: &journal, spec: &spec }, &journal.run)?;
-        Ok(FileChange::list(&changes, &changes, &spec.workspace))
-    }
-
-    /// A run's changes, as a patch that `git apply` accepts.
-    pub fn diff(&self, name: &str) -> Result<Vec<u8>> {
-        let run = self.summary(name)?;
-        let mut changes = last_stop(&self.store, &run.id)?.changes;
-        if run.status == Status::Running {
-            changes.absorb(&Delivered::read(&self.store, &run.id)?.applied);
-        }
-        // Git reads a patch's paths from the top of the repository, wherever it is run.
-        let workspace = Spec::read(&self.store, &run.id)?.workspace;
-        let top = workspace.ancestors().find(|folder| folder.join(".git").exists());
-        Ok(patch(&changes, top.unwrap_or(&workspace), &self.store.blobs)?)
     }
 
     /// The newest runs, newest first.
@@ -214,7 +206,7 @@ impl Runs {
 
     /// A run as it is listed, which reads no journal.
     pub fn summary(&self, name: &str) -> Result<RunSummary> {
-        RunSummary::read(&self.store, self.store.find_run(name)?)
+        RunSummary::read(&self.store, self.find(name)?)
     }
 
     /// What a run waits for, if it does.
@@ -245,12 +237,12 @@ impl Runs {
 
     /// Where a run stands.
     pub fn report(&self, name: &str) -> Result<Report> {
-        let id = self.store.find_run(name)?.id;
+        let id = self.find(name)?.id;
         Report::read(&self.store, &id, &self.events(&id)?)
     }
 
     /// A run's whole journal, in order.
     pub fn events(&self, name: &str) -> Result<Vec<Record>> {
-        Record::read_all(self.store.events(&self.store.find_run(name)?.id, None)?)
+        Record::read_all(self.store.events(&self.find(name)?.id, None)?)
     }
 }

@@ -10,7 +10,7 @@ use super::action::Action;
 use super::definition::{Step, Workflow};
 use super::run::Run;
 use super::{blackboard, messages};
-use crate::effects::{CHECK, StepOutcome, Tool};
+use crate::effects::{StepOutcome, Tool};
 use crate::expression::Expression;
 use crate::text::excerpt;
 use crate::workspace::{Stage, patch};
@@ -158,7 +158,7 @@ impl Scope {
             "options" => json!({
                 "approve_plan": spec.approve_plan,
                 "validator": spec.settings.validator,
-                "check": run.tools.contains_key(CHECK),
+                "check": spec.check_command().is_some(),
             }),
             "sent" => run.books.history.sent(),
             "steps" => self.outputs().into(),

@@ -1,6 +1,6 @@
 //! Starting a run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,8 +11,9 @@ use super::contract::misfit;
 use super::definition::Workflow;
 use super::equipment::Equipment;
 use super::identity::identity;
+use super::library::team_prefixes;
 use super::load::Loader;
-use super::run::Spec;
+use super::run::{Spec, no_results};
 use super::{Report, Runs, Underway};
 use crate::effects::{Journal, Notice, Pins};
 use crate::error::{suggest, usage};
@@ -81,8 +82,8 @@ impl Runs {
     }
 
     /// Finds what would stop `request` whatever its input. Gives what sets it apart from other
-    /// requests, and the schema of its input.
-    pub(crate) async fn vet(&self, request: &RunRequest) -> Result<(Value, Value)> {
+    /// requests, the tools that it would use, and the schema of its input.
+    pub(crate) async fn vet(&self, request: &RunRequest) -> Result<[Value; 3]> {
         let (spec, workflow) = self.specify(request)?;
         let Spec { goal, input, workspace, workflow: digest, settings, apply, .. } = &spec;
         let identity = json!([
@@ -96,7 +97,8 @@ impl Runs {
             request.idempotency_key
         ]);
         let accepts = workflow.accepts.as_ref().map(|name| workflow.schemas[name].clone());
-        self.equip(spec, workflow).await.map(|_| (identity, accepts.unwrap_or_default()))
+        let Spec { pins, settings, .. } = self.equip(spec, workflow).await?.spec;
+        Ok([identity, json!([pins, settings.commands]), accepts.unwrap_or_default()])
     }
 
     fn specify(&self, request: &RunRequest) -> Result<(Spec, Workflow)> {
@@ -127,6 +129,7 @@ impl Runs {
         let around = spec.settings.surroundings(&spec.workspace);
         spec.pins =
             Pins::current(&self.registry, &spec.settings.mcp, &around, &self.observer).await?;
+        self.finish_cut_off_applies(&spec.workspace)?;
         spec.identity = identity(&spec.workspace, &self.store);
         let recall = self.recall(&spec.settings)?;
         spec.memory = recall.memories.snapshot()?;
@@ -147,13 +150,8 @@ impl Runs {
             warn(format!("[agents.{unknown}] names no agent of this workflow.{nearest}"));
         }
         let equipment = Equipment::new(spec, workflow, self)?;
-        for idle in equipment.gates.rules.idle(equipment.tools.keys()) {
-            warn(format!("[rules.{idle}] is about no tool that is installed"));
-        }
-        for idle in equipment.gates.tools.idle(equipment.tools.keys()) {
-            let nearest = suggest(idle, equipment.tools.keys().map(String::as_str));
-            warn(format!("[tools] has `{idle}`, which is no tool that is installed.{nearest}"));
-        }
+        let tools: Vec<_> = equipment.tools.keys().map(String::as_str).collect();
+        equipment.gates.misspellings(&tools, &team_prefixes()).into_iter().for_each(warn);
         Ok(equipment)
     }
 
@@ -191,11 +189,15 @@ impl Runs {
             experience: Value::Null,
             pins: Pins::default(),
             identity: String::new(),
+            small_contexts: BTreeMap::new(),
             config: self.config.clone(),
             approve_plan: false,
             apply: true,
             previous: Value::Null,
             inherited: Layer::default(),
+            inherited_earlier: Vec::new(),
+            inherited_facts: Vec::new(),
+            results: no_results(),
             marked: false,
             forked: None,
             recordings: None,

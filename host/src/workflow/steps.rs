@@ -81,7 +81,8 @@ pub async fn try_once(
     let keeps = match &work.action {
         Action::Agent(step) => step.writes && succeeded,
         Action::Tool(step) => step.writes && succeeded,
-        Action::Workflow(step) => step.keeps || succeeded,
+        // One that has only stopped has not failed, so its finished steps count.
+        Action::Workflow(step) => step.keeps || succeeded || result.is_err(),
         // Branches that have merged stay, whatever becomes of the others.
         Action::Parallel(_) | Action::Approval(_) => true,
     };

@@ -44,6 +44,7 @@ impl Underway {
     pub async fn finish(self) -> Result<Report> {
         let Self { runs, id, work } = self;
         let Some((equipment, journal)) = work else { return runs.report(&id) };
+        runs.finish_cut_off_applies(&equipment.spec.workspace)?;
         advance(&equipment, &journal)
             .instrument(spans::workflow(&id, &equipment.spec.workflow_name))
             .await?;

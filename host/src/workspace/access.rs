@@ -1,10 +1,15 @@
 //! What one call may see and change.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use cap_std::fs::{Metadata, MetadataExt};
 
 use super::globs::{Globs, Scope};
+use super::links::{PrivateAliases, shared_inode};
 use super::names::is_private;
 
 /// A real folder, as a guest finds it.
@@ -79,6 +84,30 @@ impl Access {
             return Err(FileRefusal::Write { root: mount.root.clone(), path: relative.into() });
         }
         self.may_read(mount, path, is_folder)
+    }
+
+    /// Refuses what a private name leads to. `aliases` lasts for one call, and is found on first use.
+    pub(super) fn refuse_alias(
+        &self,
+        aliases: &OnceLock<PrivateAliases>,
+        mount: &Mount,
+        path: &Path,
+        metadata: Option<&Metadata>,
+    ) -> Result<(), FileRefusal> {
+        let aliases = aliases.get_or_init(|| {
+            let is_users = |it: &&Mount| !it.read.granted.is_empty() && !self.is_in_home(it);
+            let roots: BTreeSet<_> =
+                self.mounts.iter().filter(is_users).map(|it| &*it.root).collect();
+            PrivateAliases::find(roots, Some(&self.home))
+        });
+        let inode = || match metadata {
+            Some(metadata) => Some((metadata.dev(), metadata.ino())),
+            None => shared_inode(&path.symlink_metadata().ok()?),
+        };
+        let mut names = aliases.names_of(path, inode);
+        let is_hidden = names.any(|name| !self.revealed.covers(name))
+            && !self.is_exempt(mount, path, metadata.is_some_and(Metadata::is_dir));
+        (!is_hidden).ok_or_else(|| FileRefusal::Private(mount.relative(path).into()))
     }
 
     /// Whether `path` may be seen even if it is private.

@@ -1,5 +1,6 @@
 //! The real file system, reached without ever following a link.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::fs::File;
@@ -10,6 +11,8 @@ use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncEx
 use cap_std::fs::{Dir, Metadata, OpenOptions};
 use rustix::io::Errno;
 
+use super::names::IN_TRANSIT;
+use super::tree::{Kind, kind_of};
 use crate::error::usage;
 
 /// Keeps the folders on the way to the last path open, since the next path is usually near it.
@@ -61,6 +64,20 @@ impl Disk {
         unless_missing(self.parent(path).and_then(|(parent, name)| parent.symlink_metadata(name)))
     }
 
+    /// What a folder holds, apart from the temporary files of an apply. A missing one holds nothing.
+    pub fn list(&mut self, folder: &Path) -> io::Result<BTreeMap<OsString, Kind>> {
+        let mut entries = BTreeMap::new();
+        let listing = unless_missing(self.folder(folder).and_then(Dir::entries))?;
+        for entry in listing.into_iter().flatten() {
+            let entry = entry?;
+            let name = entry.file_name();
+            if !name.as_encoded_bytes().starts_with(IN_TRANSIT.as_bytes()) {
+                entries.insert(name, kind_of(entry.file_type()?));
+            }
+        }
+        Ok(entries)
+    }
+
     pub fn link_target(&mut self, path: &Path) -> io::Result<String> {
         let (parent, name) = self.parent(path)?;
         parent.read_link_contents(name)?.into_string().map_err(|_| Errno::ILSEQ.into())
@@ -95,4 +112,8 @@ pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
             _ => Err(error),
         },
     }
+}
+
+pub fn about(path: &Path, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }

@@ -4,12 +4,13 @@ use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use rustix::io::Errno;
 use tempfile::TempPath;
 
 use super::Fault;
+use super::attributes::Attributes;
 
 /// The most that one read allocates, whatever a guest asks for.
 const READ_BYTES: u64 = 256 << 10;
@@ -44,29 +45,34 @@ fn spend(used: &AtomicU64, amount: u64, limit: u64) -> Option<()> {
 }
 
 /// The content of a file that a call is writing. It holds no descriptor, as there may be many.
-pub struct Draft(pub TempPath);
+pub struct Draft {
+    pub file: TempPath,
+    pub attributes: Attributes,
+    /// It has only been appended to, and is still at the path that it was opened by.
+    pub appended: AtomicBool,
+}
 
 #[derive(Clone)]
 pub struct OpenFile {
     file: Arc<File>,
     /// Present when the file is open for writing.
-    quota: Option<Arc<Quota>>,
+    writing: Option<(Arc<Draft>, Arc<Quota>)>,
     /// Stands in for an inode number.
     pub identity: u64,
 }
 
 impl OpenFile {
     pub(super) fn for_reading(file: File, identity: u64) -> Self {
-        Self { file: file.into(), quota: None, identity }
+        Self { file: file.into(), writing: None, identity }
     }
 
-    pub(super) fn for_writing(draft: &Draft, quota: Arc<Quota>, identity: u64) -> io::Result<Self> {
-        let file = OpenOptions::new().read(true).write(true).open(&draft.0)?;
-        Ok(Self { file: file.into(), quota: Some(quota), identity })
-    }
-
-    pub fn is_writable(&self) -> bool {
-        self.quota.is_some()
+    pub(super) fn for_writing(
+        draft: Arc<Draft>,
+        quota: Arc<Quota>,
+        identity: u64,
+    ) -> io::Result<Self> {
+        let file = OpenOptions::new().read(true).write(true).open(&draft.file)?;
+        Ok(Self { file: file.into(), writing: Some((draft, quota)), identity })
     }
 
     pub fn metadata(&self) -> io::Result<std::fs::Metadata> {
@@ -86,19 +92,22 @@ impl OpenFile {
     /// Writes at `offset`, or with `None` at the end. A hole counts as written.
     pub fn write(&self, offset: Option<u64>, bytes: &[u8]) -> Result<(), Fault> {
         let size = self.metadata()?.len();
+        let (draft, quota) = self.writing()?;
+        draft.appended.fetch_and(offset.is_none(), Relaxed);
         let offset = offset.unwrap_or(size);
-        self.quota()?
-            .spend_bytes(offset.saturating_sub(size).saturating_add(bytes.len() as u64))?;
+        quota.spend_bytes(offset.saturating_sub(size).saturating_add(bytes.len() as u64))?;
         self.file.write_all_at(bytes, offset).map_err(not_stored)
     }
 
     pub fn resize(&self, size: u64) -> Result<(), Fault> {
-        self.quota()?.spend_bytes(size.saturating_sub(self.metadata()?.len()))?;
+        let ((draft, quota), before) = (self.writing()?, self.metadata()?.len());
+        draft.appended.fetch_and(size == before, Relaxed);
+        quota.spend_bytes(size.saturating_sub(before))?;
         self.file.set_len(size).map_err(not_stored)
     }
 
-    fn quota(&self) -> Result<&Quota, Fault> {
-        Ok(self.quota.as_deref().ok_or(Errno::BADF)?)
+    fn writing(&self) -> Result<&(Arc<Draft>, Arc<Quota>), Fault> {
+        Ok(self.writing.as_ref().ok_or(Errno::BADF)?)
     }
 }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::attributes::Attributes;
 use crate::store::{Blobs, Digest};
 
 /// What is at a path. A new file or folder has no mode, and gets the user's default.
@@ -14,20 +15,38 @@ use crate::store::{Blobs, Digest};
 #[serde(rename_all = "snake_case")]
 pub enum Entry {
     Absent,
-    Folder { mode: Option<u32> },
-    File { content: Digest, mode: Option<u32> },
-    Link { target: String },
+    Folder {
+        mode: Option<u32>,
+    },
+    File {
+        content: Digest,
+        mode: Option<u32>,
+        #[serde(default, skip_serializing_if = "Attributes::is_empty")]
+        attributes: Attributes,
+    },
+    Link {
+        target: String,
+    },
 }
 
 impl Entry {
+    pub(super) fn content(&self) -> Option<Digest> {
+        if let Self::File { content, .. } = self { Some(*content) } else { None }
+    }
+
     pub fn is_folder(&self) -> bool {
         matches!(self, Self::Folder { .. })
+    }
+
+    /// A file's.
+    pub fn mode(&self) -> Option<u32> {
+        if let Self::File { mode, .. } = self { *mode } else { None }
     }
 
     /// Equality, where no mode stands for any, and any two folders are alike.
     pub fn matches(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::File { content: a, mode: m }, Self::File { content: b, mode: n }) => {
+            (Self::File { content: a, mode: m, .. }, Self::File { content: b, mode: n, .. }) => {
                 a == b && (m == n || m.is_none() || n.is_none())
             }
             _ => self == other || (self.is_folder() && other.is_folder()),
@@ -43,6 +62,19 @@ pub struct Change {
     /// The base is newer than the work, so the writer may never have seen it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub raced: bool,
+    /// The file has only been appended to, so the change fits whatever else has become of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub appended: bool,
+}
+
+impl Change {
+    pub fn between(base: Entry, now: Entry) -> Self {
+        Self { base, now, raced: false, appended: false }
+    }
+
+    pub fn reversed(&self) -> Self {
+        Self::between(self.now.clone(), self.base.clone())
+    }
 }
 
 /// Changes by absolute path. Every removed entry is listed, so what was not seen is never removed.
@@ -67,10 +99,32 @@ impl Layer {
 
     /// Lays `later` on top.
     pub fn absorb(&mut self, later: &Layer) {
-        for (path, change) in &later.0 {
-            let earlier = self.0.entry(path.clone()).or_insert_with(|| change.clone());
-            earlier.now = change.now.clone();
-        }
+        later.0.iter().for_each(|(path, change)| self.push(path, change));
+    }
+
+    pub(super) fn push(&mut self, path: &Path, later: &Change) {
+        let earlier = self.0.entry(path.into()).or_insert_with(|| later.clone());
+        (earlier.now, earlier.appended) = (later.now.clone(), later.appended);
+    }
+
+    /// The changes to the paths that `keeps`.
+    pub(crate) fn filtered(&self, keeps: impl Fn(&Path) -> bool) -> Layer {
+        let kept = self.0.iter().filter(|(path, _)| keeps(path));
+        Layer(kept.map(|(path, change)| (path.clone(), change.clone())).collect())
+    }
+
+    /// What the file at `path` held before and holds after, on each side where it is a file.
+    pub(crate) fn sides(&self, path: &Path, blobs: &Blobs) -> io::Result<[Option<Vec<u8>>; 2]> {
+        let read = |entry: &Entry| match entry {
+            Entry::File { content, .. } => blobs.read(content).map(Some),
+            _ => Ok(None),
+        };
+        Ok([read(&self.0[path].base)?, read(&self.0[path].now)?])
+    }
+
+    /// Whether any base is newer than the work that changed it.
+    pub(crate) fn has_raced(&self) -> bool {
+        self.0.values().any(|change| change.raced)
     }
 
     /// What remains to be done once `applied` is in the real folder.
@@ -89,18 +143,15 @@ impl Layer {
 
     /// The changes that undo these.
     pub fn reversed(&self) -> Layer {
-        let flip = |change: Change| Change { base: change.now, now: change.base, raced: false };
-        Layer(self.net().0.into_iter().map(|(path, change)| (path, flip(change))).collect())
+        Layer(self.net().0.into_iter().map(|(path, change)| (path, change.reversed())).collect())
     }
 
     /// The changes at or below any of `places`, with the new folders that lead to them.
     pub fn within(&self, places: &[PathBuf]) -> Layer {
-        let wanted = |path: &Path, change: &Change| {
-            let leads = |place: &PathBuf| change.now.is_folder() && place.starts_with(path);
+        self.filtered(|path| {
+            let leads = |place: &PathBuf| self.0[path].now.is_folder() && place.starts_with(path);
             places.iter().any(|place| path.starts_with(place) || leads(place))
-        };
-        let kept = self.0.iter().filter(|(path, change)| wanted(path, change));
-        Layer(kept.map(|(path, change)| (path.clone(), change.clone())).collect())
+        })
     }
 
     /// Takes out the changes below `folder`.

@@ -1,22 +1,31 @@
 //! Copy-on-write layers over real folders.
 //!
 //! A [`View`] is what one call sees and changes. Its changes become a [`Layer`], a [`Stage`]
-//! stacks those, and [`Delivery`] alone writes to the real folders. Paths are absolute and hold no
-//! links, so one layer can cover any number of folders.
+//! stacks those, a [`Plan`] compares them with the real folders, and [`Delivery`] alone writes there.
+//! Paths are absolute and hold no links, so one layer can cover any number of folders.
 
 mod access;
+mod attributes;
 mod delivery;
 mod disk;
 mod file;
 mod globs;
 mod holds;
 mod layer;
+mod link_index;
+mod links;
+mod lock;
+mod merge;
 mod names;
 mod operations;
 mod overlayfs;
 mod patch;
+mod plan;
+mod read_back;
+mod reads;
 mod replica;
 mod resolve;
+mod seal;
 mod stage;
 mod survey;
 mod tree;
@@ -28,11 +37,16 @@ pub use file::{OpenFile, Quota};
 pub use globs::{Globs, Scope};
 pub use holds::held_back;
 pub use layer::Layer;
+pub use links::{PrivateAliases, reached_by_links};
+pub use lock::FolderLock;
 pub use names::{is_private, is_private_key};
 pub use operations::{Open, Opened, Stat, View};
 pub use patch::patch;
+pub use plan::{Plan, rebased};
+pub use reads::ReadSet;
 pub use replica::{Overlay, Replica};
 pub use resolve::Folder;
+pub use seal::Sealed;
 pub use stage::{Seen, Stage};
 pub use survey::private_entries;
 pub use tree::Kind;

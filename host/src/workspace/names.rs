@@ -47,13 +47,22 @@ const OBEYED: &[&str] = &[
     "config.fish", "*profile.ps1", "sitecustomize.py", "usercustomize.py", "*.pth",
     // With `config` and `objects` beside it, this makes a folder a git repository.
     "head",
+    // These mark a folder as generated, and such a folder is not searched for private files.
+    "cachedir.tag", "pyvenv.cfg",
+];
+
+/// Projects publish these to show what the private file should hold.
+#[rustfmt::skip]
+const TEMPLATES: &[&str] = &[
+    "*.example", "*.sample", "*.template", "*.tmpl", "*.dist", ".env-example", ".env-sample",
+    ".env_example", ".env_sample", "*example.env", "*sample.env", "*template.env",
 ];
 
 const INERT_DOT_FILES: &[&str] = &[".gitignore", ".gitkeep", ".keep", ".ignore"];
 
 pub fn is_private(path: &Path, is_folder: bool) -> bool {
     let name = folded(path);
-    matches_any(PRIVATE, &name)
+    (matches_any(PRIVATE, &name) && !matches_any(TEMPLATES, &name))
         || (!is_folder && matches_any(PRIVATE_FILES, &name))
         || PRIVATE_WITHIN.iter().any(|(folder, names)| {
             matches_any(names, &name) && path.parent().is_some_and(|it| folded(it) == *folder)
@@ -62,7 +71,9 @@ pub fn is_private(path: &Path, is_folder: bool) -> bool {
 
 pub fn is_obeyed(path: &Path) -> bool {
     let name = folded(path);
-    matches_any(OBEYED, &name) || (name.starts_with('.') && !matches_any(INERT_DOT_FILES, &name))
+    let is_inert = matches_any(INERT_DOT_FILES, &name)
+        || (name.starts_with(".env") && matches_any(TEMPLATES, &name));
+    matches_any(OBEYED, &name) || (name.starts_with('.') && !is_inert)
 }
 
 /// Whether a file that starts with these bytes is a private key, whatever its name.

@@ -14,7 +14,7 @@ use super::layer::Entry;
 use super::names::{is_private, is_private_key};
 use super::resolve::{Folder, Purpose, Resolved, check_length, check_spelling, resolve};
 use super::tree::{Kind, Node, Tree};
-use super::{Access, Fault, FileRefusal, Layer, Mount, OpenFile, Quota, Seen, Stage};
+use super::{Access, Fault, FileRefusal, Mount, OpenFile, Quota, ReadSet, Sealed, Seen, Stage};
 use crate::store::Blobs;
 
 const OWNER_MAY_WRITE: u32 = 0o200;
@@ -43,7 +43,7 @@ pub enum Opened {
 pub struct Stat {
     pub kind: Kind,
     pub size: u64,
-    pub modified: Option<SystemTime>,
+    pub modified: SystemTime,
     pub identity: u64,
 }
 
@@ -74,11 +74,20 @@ impl View {
         std::mem::take(&mut self.tree.seen)
     }
 
+    /// For a call that no model has made, whose only view of the files is its own.
+    pub fn rely_on_own_reads(&mut self) {
+        self.tree.stage.saw(&self.tree.seen);
+    }
+
     pub fn has_changes(&self) -> bool {
         self.tree.has_changes()
     }
 
-    pub fn seal(self) -> io::Result<Layer> {
+    pub fn take_reads(&mut self) -> ReadSet {
+        self.tree.take_reads()
+    }
+
+    pub fn seal(&mut self) -> io::Result<Sealed> {
         self.tree.seal()
     }
 
@@ -88,7 +97,7 @@ impl View {
             return Ok(Stat {
                 kind: Kind::Folder,
                 size: 0,
-                modified: None,
+                modified: self.tree.since,
                 identity: identity(&at.path),
             });
         }
@@ -99,6 +108,7 @@ impl View {
             (Node::Staged(Entry::Link { target }), _) => (target.len() as u64, None),
             _ => (0, None),
         };
+        let modified = modified.unwrap_or(self.tree.since);
         Ok(Stat { kind: node.kind(), size, modified, identity: identity(&path) })
     }
 
@@ -142,20 +152,14 @@ impl View {
     ) -> Result<Opened, Fault> {
         let Resolved { path, node, .. } = found;
         self.may_change(at, &path, &node, false)?;
-        let mode = node.mode();
-        if mode.is_some_and(|mode| mode & OWNER_MAY_WRITE == 0) {
+        if node.mode().is_some_and(|mode| mode & OWNER_MAY_WRITE == 0) {
             return Err(Errno::ACCESS.into());
         }
         let draft = match node {
             Node::Draft { draft, .. } => draft,
-            _ => {
-                let source = (!empty).then(|| self.tree.open(&path, &node)).transpose()?;
-                let draft = Arc::new(self.tree.draft(source)?);
-                self.tree.replace(&path, Node::Draft { draft: draft.clone(), mode })?;
-                draft
-            }
+            _ => self.tree.begin_draft(&path, empty)?,
         };
-        let file = OpenFile::for_writing(&draft, self.tree.quota.clone(), identity(&path))?;
+        let file = OpenFile::for_writing(draft, self.tree.quota.clone(), identity(&path))?;
         if empty {
             file.resize(0)?;
         }
@@ -272,7 +276,9 @@ impl View {
     fn visible_children(&mut self, at: &Folder, path: &Path) -> Result<Vec<(String, Kind)>, Fault> {
         let children = self.tree.children(path)?.into_iter();
         let visible = |(name, kind): &(String, Kind)| {
-            self.access.may_read(self.mount(at), &path.join(name), *kind == Kind::Folder).is_ok()
+            let (mount, child) = (self.mount(at), path.join(name));
+            self.access.may_read(mount, &child, *kind == Kind::Folder).is_ok()
+                && self.access.refuse_alias(&self.tree.aliases, mount, &child, None).is_ok()
         };
         Ok(children.filter(visible).collect())
     }
@@ -299,6 +305,8 @@ impl View {
         as_folder: bool,
     ) -> Result<(), Fault> {
         self.access.may_write(self.mount(at), path, as_folder)?;
+        let metadata = if let Node::Live(metadata) = node { Some(metadata) } else { None };
+        self.access.refuse_alias(&self.tree.aliases, self.mount(at), path, metadata)?;
         if matches!(node, Node::Live(_)) && node.kind() == Kind::File {
             self.content(at, path, node)?;
         }

@@ -41,7 +41,7 @@ fn side(entry: &Entry, blobs: &Blobs) -> io::Result<Option<Side>> {
     Ok(match entry {
         Entry::Absent | Entry::Folder { .. } => None,
         Entry::Link { target } => Some(Side { mode: LINK_MODE, bytes: target.clone().into() }),
-        Entry::File { content, mode } => {
+        Entry::File { content, mode, .. } => {
             let executable = mode.is_some_and(|mode| mode & 0o100 != 0);
             let mode = if executable { 0o100755 } else { 0o100644 };
             Some(Side { mode, bytes: blobs.read(content)? })

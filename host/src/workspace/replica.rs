@@ -1,10 +1,9 @@
-//! The staged workspace as real files, for native programs, and the way back into a layer.
+//! The staged workspace as real files, for native programs.
 
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use tempfile::TempDir;
@@ -13,25 +12,25 @@ use walkdir::WalkDir;
 use super::layer::Entry;
 use super::overlayfs;
 use super::survey::{is_generated, is_secret};
-use super::tree::{Kind, Node, Tree};
-use super::{Fault, Globs, Layer, Quota, Stage};
+use super::{Globs, PrivateAliases, Stage};
 use crate::store::{Blobs, Store, private_folder};
 
 const SCRATCH: &str = "tackroom-command-";
 
 /// Without the private files. It is thrown away when it is dropped.
 pub struct Replica {
-    workspace: PathBuf,
-    stage: Stage,
+    pub workspace: PathBuf,
+    pub(super) stage: Stage,
     revealed: Globs,
-    blobs: Blobs,
-    home: PathBuf,
+    aliases: PrivateAliases,
+    pub(super) blobs: Blobs,
+    pub(super) home: PathBuf,
     scratch: TempDir,
     _lock: File,
     /// The private files that were left out.
     pub withheld: Vec<PathBuf>,
     /// For a whole copy, a time after it was made. `None` for an overlay.
-    copied: Option<SystemTime>,
+    pub(super) copied: Option<SystemTime>,
 }
 
 /// The folders of an overlay mount, beside [`Replica::written`].
@@ -63,11 +62,12 @@ impl Replica {
             .tempdir_in(place.canonicalize()?)?;
         let _lock = File::open(scratch.path())?;
         _lock.lock()?;
-        for name in ["staged", "written", "work"] {
+        for name in ["staged", "written", "work", "tmp"] {
             fs::create_dir(scratch.path().join(name))?;
         }
         let copied = (!as_overlay).then_some(SystemTime::UNIX_EPOCH);
         let mut replica = Self {
+            aliases: PrivateAliases::find([&*workspace], Some(&home)),
             workspace,
             stage,
             revealed,
@@ -99,6 +99,11 @@ impl Replica {
         self.scratch.path().join("written")
     }
 
+    /// For the temporary files of a program that has no sandbox.
+    pub fn temporary(&self) -> PathBuf {
+        self.scratch.path().join("tmp")
+    }
+
     fn lay_real_files(&mut self, into: &Path) -> io::Result<()> {
         let (mut walk, mut generated) =
             (WalkDir::new(&self.workspace).min_depth(1).into_iter(), None);
@@ -111,8 +116,8 @@ impl Replica {
             // A socket would lead out of the sandbox.
             let is_special = !kind.is_dir() && !kind.is_file() && !kind.is_symlink();
             let is_withheld = generated.is_none()
-                && is_secret(path, kind.is_dir())
-                && !self.revealed.covers(self.relative(path));
+                && self.is_private(path, kind.is_dir())
+                && !self.is_revealed(path);
             let is_hidden = is_special || is_withheld || path == self.home;
             if kind.is_dir() && generated.is_none() && is_generated(path) {
                 generated = Some(path.to_owned());
@@ -124,8 +129,12 @@ impl Replica {
                 _ if is_hidden => self.hide(&target)?,
                 None => {}
                 Some(_) if kind.is_dir() => fs::create_dir(&target)?,
-                Some(_) if kind.is_symlink() => symlink(fs::read_link(path)?, &target)?,
-                Some(_) => _ = fs::copy(path, &target)?,
+                Some(_) if kind.is_symlink() => {
+                    let link = fs::read_link(path)?;
+                    let moved = link.strip_prefix(&self.workspace).map(|it| into.join(it)).ok();
+                    symlink(moved.unwrap_or(link), &target)?
+                }
+                Some(_) => self.copy_file(path, &target, generated.as_deref())?,
             }
             if kind.is_dir() && (is_hidden || (generated.is_some() && self.copied.is_none())) {
                 walk.skip_current_dir();
@@ -154,8 +163,8 @@ impl Replica {
                 Entry::Absent => self.hide(&target)?,
                 Entry::Folder { .. } => fs::create_dir(&target)?,
                 Entry::Link { target: link } => symlink(link, &target)?,
-                Entry::File { content, mode } => {
-                    fs::copy(self.blobs.path(&content), &target)?;
+                Entry::File { content, mode, .. } => {
+                    io::copy(&mut self.blobs.open(&content)?, &mut File::create_new(&target)?)?;
                     fs::set_permissions(&target, Permissions::from_mode(mode.unwrap_or(0o644)))?;
                 }
             }
@@ -171,83 +180,47 @@ impl Replica {
         Ok(())
     }
 
-    /// What a program changed, without private files, dependencies and caches.
-    pub fn changes(self, quota: Quota, since: SystemTime) -> Result<Layer, Fault> {
-        let mut tree = Tree::new(self.stage.clone(), self.blobs.clone(), quota, since);
-        self.collect(&mut tree, &self.workspace, self.copied.is_some())?;
-        Ok(tree.seal()?)
-    }
-
-    /// With `is_whole`, what the written folder lacks has been removed.
-    fn collect(&self, tree: &mut Tree, folder: &Path, is_whole: bool) -> Result<(), Fault> {
-        let written = self.written().join(self.relative(folder));
-        let is_whole = is_whole || overlayfs::is_opaque(&written);
-        if is_whole {
-            for name in tree.children(folder)?.keys() {
-                if written.join(name).symlink_metadata().is_err() {
-                    self.remove(tree, &folder.join(name))?;
-                }
-            }
+    /// `text`, with each path in the real folder moved to the copy.
+    pub fn relocate(&self, text: &str) -> String {
+        let [real, copy] = [&self.workspace, &self.written()].map(|it| it.display().to_string());
+        let mut parts = text.split(&real);
+        let mut moved = parts.next().unwrap_or_default().to_owned();
+        let is_in_name = |c: char| c.is_alphanumeric() || "._-".contains(c);
+        for rest in parts {
+            let is_other_path = rest.starts_with(is_in_name) || moved.ends_with(is_in_name);
+            moved.extend([if is_other_path { &real } else { &copy }, rest]);
         }
-        for entry in fs::read_dir(&written)? {
-            let entry = entry?;
-            let (source, path) = (entry.path(), folder.join(entry.file_name()));
-            let (metadata, found) = (entry.metadata()?, tree.node(&path)?.kind());
-            if self.is_left_alone(&path, found == Kind::Folder || metadata.is_dir())
-                || is_generated(&source)
-                || found == Kind::Special
-            {
-                continue;
+        moved
+    }
+
+    /// A virtual environment names its own folder in its scripts, and the project's in the files
+    /// that an editable install leaves.
+    fn copy_file(&self, path: &Path, target: &Path, generated: Option<&Path>) -> io::Result<()> {
+        fs::copy(path, target)?;
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let holds_paths = generated.is_some_and(|folder| {
+            path.parent() == Some(&folder.join("bin"))
+                || name.starts_with("__editable__")
+                || [".pth", ".egg-link"].iter().any(|end| name.ends_with(end))
+        });
+        match holds_paths.then(|| fs::read_to_string(target)) {
+            Some(Ok(text)) if self.relocate(&text) != text => {
+                fs::write(target, self.relocate(&text))
             }
-            let is_old = self.copied.is_some_and(|copied| has_not_changed_since(&metadata, copied));
-            if found == Kind::Folder && !metadata.is_dir() || metadata.file_type().is_char_device()
-            {
-                self.remove(tree, &path)?;
-                if !metadata.file_type().is_char_device() && !tree.children(&path)?.is_empty() {
-                    let folder = self.relative(&path).display();
-                    return Err(io::Error::other(format!(
-                        "{folder} holds private files, so it cannot be replaced"
-                    ))
-                    .into());
-                }
-            }
-            if metadata.is_dir() {
-                if found != Kind::Folder {
-                    tree.replace(&path, Node::Staged(Entry::Folder { mode: None }))?;
-                }
-                self.collect(tree, &path, is_whole)?;
-            } else if metadata.is_symlink() && !(is_old && found == Kind::Link) {
-                let target = fs::read_link(&source)?.to_string_lossy().into();
-                tree.replace(&path, Node::Staged(Entry::Link { target }))?;
-            } else if metadata.is_file() && !(is_old && found == Kind::File) {
-                let draft = Arc::new(tree.draft(Some(File::open(&source)?))?);
-                tree.replace(
-                    &path,
-                    Node::Draft { draft, mode: Some(metadata.permissions().mode() & 0o777) },
-                )?;
-            }
+            _ => Ok(()),
         }
-        Ok(())
     }
 
-    fn remove(&self, tree: &mut Tree, path: &Path) -> Result<(), Fault> {
-        let kind = tree.node(path)?.kind();
-        if kind == Kind::Absent || self.is_left_alone(path, kind == Kind::Folder) {
-            return Ok(());
-        } else if kind == Kind::Folder {
-            tree.children(path)?.keys().try_for_each(|name| self.remove(tree, &path.join(name)))?;
-        }
-        tree.replace(path, Node::ABSENT).map(drop)
+    pub(super) fn is_private(&self, path: &Path, is_folder: bool) -> bool {
+        is_secret(path, is_folder) || self.aliases.names_on_disk(path).next().is_some()
     }
 
-    fn is_left_alone(&self, path: &Path, is_folder: bool) -> bool {
-        path == self.home
-            || path.to_str().is_none()
-            || is_secret(path, is_folder)
-            || is_generated(path)
+    pub(super) fn is_revealed(&self, path: &Path) -> bool {
+        let mut names = self.aliases.names_on_disk(path).chain([self.relative(path)]);
+        names.any(|name| self.revealed.covers(name))
     }
 
-    fn relative<'p>(&self, path: &'p Path) -> &'p Path {
+    pub(super) fn relative<'p>(&self, path: &'p Path) -> &'p Path {
         path.strip_prefix(&self.workspace).expect("it is in the workspace")
     }
 }
@@ -278,12 +251,6 @@ fn discard(scratch: &Path) {
     // The kernel leaves this folder with no permissions, which would stop its removal.
     _ = fs::set_permissions(scratch.join("work/work"), Permissions::from_mode(0o700));
     _ = fs::remove_dir_all(scratch);
-}
-
-fn has_not_changed_since(metadata: &fs::Metadata, time: SystemTime) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    SystemTime::UNIX_EPOCH + Duration::new(metadata.ctime() as u64, metadata.ctime_nsec() as u32)
-        <= time
 }
 
 /// Makes the folders that lead to `target`. A link among them could lead anywhere, so it fails.

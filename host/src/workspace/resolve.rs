@@ -8,7 +8,7 @@ use super::access::within;
 use super::tree::{Kind, Node, Tree};
 use super::{Access, Fault, FileRefusal, Mount};
 
-const MOST_LINKS: usize = 40;
+pub const MOST_LINKS: usize = 40;
 const PATH_BYTES: usize = 4096;
 const NAME_BYTES: usize = 255;
 /// Each level holds a descriptor open while the disk is walked.
@@ -73,7 +73,10 @@ pub fn resolve(
     while let Some(step) = remaining.pop() {
         match step.as_str() {
             "." => continue,
-            ".." if path == mount.root => return Err(outside()),
+            // WASI confines a path to the folder that it starts from. A link may lead further.
+            ".." if path == mount.root || (path == start.path && links == 0) => {
+                return Err(outside());
+            }
             ".." => {
                 path.pop();
                 continue;
@@ -88,6 +91,9 @@ pub fn resolve(
         let (kind, is_last) = (node.kind(), remaining.is_empty());
         // What is absent could become a folder, so it is judged as one until it is written.
         access.may_read(mount, &path, matches!(kind, Kind::Folder | Kind::Absent))?;
+        if let Node::Live(metadata) = &node {
+            access.refuse_alias(&tree.aliases, mount, &path, Some(metadata))?;
+        }
         match kind {
             Kind::Link if !is_last || purpose == Purpose::Target => {
                 links += 1;

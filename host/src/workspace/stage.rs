@@ -4,11 +4,22 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::layer::{Change, Layer, below};
 
-/// Inode numbers by path. They show when a file was removed or swapped after it was read, which
-/// its time of change cannot.
-pub type Seen = BTreeMap<PathBuf, u64>;
+pub type Seen = BTreeMap<PathBuf, SeenFile>;
+
+/// A real file that has been read.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct SeenFile {
+    /// Shows when it was removed or swapped afterwards, which its time of change cannot.
+    pub(super) inode: u64,
+    /// As it was first read, if it is small. A later edit by the user is merged from this.
+    #[serde(skip)]
+    pub(super) content: Option<Arc<[u8]>>,
+}
 
 #[derive(Clone, Default)]
 pub struct Stage {
@@ -36,8 +47,9 @@ impl Stage {
     }
 
     pub fn saw(&mut self, files: &Seen) {
-        if !files.is_empty() {
-            Arc::make_mut(&mut self.seen).extend(files.clone());
+        for (path, file) in files {
+            let seen = Arc::make_mut(&mut self.seen).entry(path.clone());
+            seen.or_insert_with(|| file.clone()).inode = file.inode;
         }
     }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::effects::{
     Cause, Event, Question, Record, SUBMIT, Status, StepOutcome, working_seconds,
 };
-use crate::gates::Verdict;
+use crate::gates::{ToolKind, Verdict};
 use crate::insight::setbacks::setbacks;
 use crate::model::Part;
 use crate::workflow::{Report, Runs, last_stop, step_of};
@@ -101,11 +101,20 @@ impl Tally {
             ..Self::default()
         };
         let mut seen = HashSet::new();
-        past.iter().for_each(|record| tally.count(record, &mut seen));
+        let calls = past.iter().filter_map(|it| it.event.called());
+        let with_others =
+            calls.filter(|it| matches!(it.tool_kind(), ToolKind::Agent | ToolKind::Team));
+        let team_tools = with_others.map(|it| &it.tool).collect();
+        past.iter().for_each(|record| tally.count(record, &team_tools, &mut seen));
         tally
     }
 
-    fn count(&mut self, Record { stream, event, .. }: &Record, seen: &mut HashSet<String>) {
+    fn count(
+        &mut self,
+        Record { stream, event, .. }: &Record,
+        team_tools: &HashSet<&String>,
+        seen: &mut HashSet<String>,
+    ) {
         match event {
             Event::Called(it) => {
                 self.parse_failures += f64::from(it.decision.is_none());
@@ -124,9 +133,7 @@ impl Tally {
                     Part::Call { name, arguments, .. } if name == SUBMIT => {
                         arguments["tasks"].is_array()
                     }
-                    Part::Call { name, .. } => {
-                        ["agent_", "message_", "board_"].iter().any(|it| name.starts_with(it))
-                    }
+                    Part::Call { name, .. } => team_tools.contains(name),
                     _ => false,
                 };
                 if it.summarises || it.turn.parts.iter().any(coordinates) {

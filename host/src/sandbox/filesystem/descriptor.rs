@@ -1,21 +1,22 @@
 //! The methods of a `descriptor`, each a translation to the workspace's terms.
 
-use std::time::SystemTime;
-
 use wasmtime::component::Resource;
-use wasmtime_wasi::p2::bindings::clocks::wall_clock::Datetime;
 use wasmtime_wasi::p2::bindings::filesystem::types::{
     Advice, Descriptor, DescriptorFlags, DescriptorStat, DescriptorType, DirectoryEntryStream,
-    ErrorCode, HostDescriptor, MetadataHashValue, NewTimestamp, OpenFlags, PathFlags,
+    HostDescriptor, MetadataHashValue, NewTimestamp, OpenFlags, PathFlags,
 };
 use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsResult};
 
 use super::streams::{Reader, Writer};
-use super::wasi_type;
+use super::times::Times;
+use super::{Description, wasi_type};
 use crate::sandbox::guest::Guest;
 use crate::workspace::{FileRefusal, Kind, Open, Opened, Stat};
 
 type Handle = Resource<Descriptor>;
+
+const READ: DescriptorFlags = DescriptorFlags::READ;
+const WRITE: DescriptorFlags = DescriptorFlags::WRITE;
 
 impl Guest {
     fn own_stat(&mut self, handle: &Handle) -> FsResult<Stat> {
@@ -26,7 +27,7 @@ impl Guest {
         Ok(Stat {
             kind: Kind::File,
             size: metadata.len(),
-            modified: metadata.modified().ok(),
+            modified: metadata.modified()?,
             identity,
         })
     }
@@ -36,15 +37,24 @@ impl Guest {
         self.in_folder(handle, |view, folder| view.stat(folder, path, follow))
     }
 
+    fn wasi_stat(&self, stat: &Stat) -> DescriptorStat {
+        let Times { accessed, modified } = self.file_times.of(stat);
+        DescriptorStat {
+            type_: wasi_type(stat.kind),
+            link_count: 1,
+            size: stat.size,
+            data_access_timestamp: accessed,
+            data_modification_timestamp: modified,
+            status_change_timestamp: stat.modified.try_into().ok(),
+        }
+    }
+
     fn writer(
         &mut self,
         handle: &Handle,
         offset: Option<u64>,
     ) -> FsResult<Resource<DynOutputStream>> {
-        let file = self.file(handle)?;
-        if !file.is_writable() {
-            return Err(ErrorCode::BadDescriptor.into());
-        }
+        let file = self.file(handle, WRITE)?;
         self.put::<DynOutputStream, _>(Box::new(Writer { file, offset }))
     }
 }
@@ -60,18 +70,23 @@ impl HostDescriptor for Guest {
     ) -> FsResult<Handle> {
         let how = Open {
             follow: path_flags.contains(PathFlags::SYMLINK_FOLLOW),
-            write: flags.contains(DescriptorFlags::WRITE),
+            write: flags.contains(WRITE),
             create: open_flags.contains(OpenFlags::CREATE),
             exclusive: open_flags.contains(OpenFlags::EXCLUSIVE),
             truncate: open_flags.contains(OpenFlags::TRUNCATE),
             folder_only: open_flags.contains(OpenFlags::DIRECTORY),
         };
-        let opened = self.in_folder(&handle, |view, folder| view.open(folder, &path, how))?;
-        self.put(opened)
+        let description =
+            match self.in_folder(&handle, |view, folder| view.open(folder, &path, how))? {
+                Opened::Folder(folder) => folder.into(),
+                opened if how.write => Description { opened, flags },
+                opened => Description { opened, flags: flags | READ },
+            };
+        self.put(description)
     }
 
     fn drop(&mut self, handle: Handle) -> wasmtime::Result<()> {
-        Ok(self.table.delete::<Opened>(Resource::new_own(handle.rep())).map(drop)?)
+        Ok(self.table.delete::<Description>(Resource::new_own(handle.rep())).map(drop)?)
     }
 
     fn read_via_stream(
@@ -79,7 +94,7 @@ impl HostDescriptor for Guest {
         handle: Handle,
         offset: u64,
     ) -> FsResult<Resource<DynInputStream>> {
-        self.put::<DynInputStream, _>(Box::new(Reader { file: self.file(&handle)?, offset }))
+        self.put::<DynInputStream, _>(Box::new(Reader { file: self.file(&handle, READ)?, offset }))
     }
 
     fn write_via_stream(
@@ -100,18 +115,20 @@ impl HostDescriptor for Guest {
         length: u64,
         offset: u64,
     ) -> FsResult<(Vec<u8>, bool)> {
-        let bytes = self.file(&handle)?.read(offset, length)?;
+        let bytes = self.file(&handle, READ)?.read(offset, length)?;
         let at_end = bytes.is_empty() && length > 0;
         Ok((bytes, at_end))
     }
 
     async fn write(&mut self, handle: Handle, bytes: Vec<u8>, offset: u64) -> FsResult<u64> {
-        self.file(&handle)?.write(Some(offset), &bytes).map_err(|fault| self.report(fault))?;
+        self.file(&handle, WRITE)?
+            .write(Some(offset), &bytes)
+            .map_err(|fault| self.report(fault))?;
         Ok(bytes.len() as u64)
     }
 
     async fn set_size(&mut self, handle: Handle, size: u64) -> FsResult<()> {
-        self.file(&handle)?.resize(size).map_err(|fault| self.report(fault))
+        self.file(&handle, WRITE)?.resize(size).map_err(|fault| self.report(fault))
     }
 
     async fn read_directory(&mut self, handle: Handle) -> FsResult<Resource<DirectoryEntryStream>> {
@@ -162,7 +179,7 @@ impl HostDescriptor for Guest {
     }
 
     async fn stat(&mut self, handle: Handle) -> FsResult<DescriptorStat> {
-        self.own_stat(&handle).map(wasi_stat)
+        self.own_stat(&handle).map(|stat| self.wasi_stat(&stat))
     }
 
     async fn stat_at(
@@ -171,7 +188,7 @@ impl HostDescriptor for Guest {
         flags: PathFlags,
         path: String,
     ) -> FsResult<DescriptorStat> {
-        self.stat_of(&handle, flags, &path).map(wasi_stat)
+        self.stat_of(&handle, flags, &path).map(|stat| self.wasi_stat(&stat))
     }
 
     async fn metadata_hash(&mut self, handle: Handle) -> FsResult<MetadataHashValue> {
@@ -199,21 +216,17 @@ impl HostDescriptor for Guest {
         })
     }
 
-    // Folders claim to be writable, so that a guest's libc leaves the refusing to the host.
     async fn get_flags(&mut self, handle: Handle) -> FsResult<DescriptorFlags> {
-        Ok(match self.opened(&handle)? {
-            Opened::Folder(_) => DescriptorFlags::READ | DescriptorFlags::MUTATE_DIRECTORY,
-            Opened::File(file) if file.is_writable() => {
-                DescriptorFlags::READ | DescriptorFlags::WRITE
-            }
-            Opened::File(_) => DescriptorFlags::READ,
-        })
+        Ok(self.description(&handle)?.flags)
     }
 
-    // A layer has no times of its own, and is synced as a whole when its call succeeds.
-
-    async fn set_times(&mut self, _: Handle, _: NewTimestamp, _: NewTimestamp) -> FsResult<()> {
-        Ok(())
+    async fn set_times(
+        &mut self,
+        handle: Handle,
+        accessed: NewTimestamp,
+        modified: NewTimestamp,
+    ) -> FsResult<()> {
+        self.own_stat(&handle).map(|stat| self.file_times.set(&stat, accessed, modified))
     }
 
     async fn set_times_at(
@@ -221,11 +234,14 @@ impl HostDescriptor for Guest {
         handle: Handle,
         flags: PathFlags,
         path: String,
-        _: NewTimestamp,
-        _: NewTimestamp,
+        accessed: NewTimestamp,
+        modified: NewTimestamp,
     ) -> FsResult<()> {
-        self.stat_of(&handle, flags, &path).map(drop)
+        self.stat_of(&handle, flags, &path)
+            .map(|stat| self.file_times.set(&stat, accessed, modified))
     }
+
+    // A layer is synced as a whole when its call succeeds.
 
     async fn sync(&mut self, _: Handle) -> FsResult<()> {
         Ok(())
@@ -237,18 +253,6 @@ impl HostDescriptor for Guest {
 
     async fn advise(&mut self, _: Handle, _: u64, _: u64, _: Advice) -> FsResult<()> {
         Ok(())
-    }
-}
-
-fn wasi_stat(stat: Stat) -> DescriptorStat {
-    let modified = Datetime::try_from(stat.modified.unwrap_or_else(SystemTime::now)).ok();
-    DescriptorStat {
-        type_: wasi_type(stat.kind),
-        link_count: 1,
-        size: stat.size,
-        data_access_timestamp: modified,
-        data_modification_timestamp: modified,
-        status_change_timestamp: modified,
     }
 }
 

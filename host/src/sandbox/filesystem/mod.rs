@@ -5,19 +5,37 @@
 
 mod descriptor;
 mod streams;
+mod times;
 
 use std::vec;
 
 use wasmtime::component::{HasSelf, Linker, Resource};
 use wasmtime_wasi::p2::bindings::filesystem::preopens;
 use wasmtime_wasi::p2::bindings::filesystem::types::{
-    self, Descriptor, DescriptorType, DirectoryEntry, DirectoryEntryStream, ErrorCode,
+    self, Descriptor, DescriptorFlags, DescriptorType, DirectoryEntry, DirectoryEntryStream,
+    ErrorCode,
 };
 use wasmtime_wasi::p2::{FsError, FsResult};
 
 use super::guest::{Guest, Refusal};
 use super::limits::OverLimit;
 use crate::workspace::{Fault, FileRefusal, Folder, Kind, OpenFile, Opened, View};
+
+pub use times::FileTimes;
+
+/// What the table holds for a `descriptor`.
+struct Description {
+    opened: Opened,
+    flags: DescriptorFlags,
+}
+
+/// Folders claim to be writable, so that a guest's libc leaves the refusing to the host.
+impl From<Folder> for Description {
+    fn from(folder: Folder) -> Self {
+        let flags = DescriptorFlags::READ | DescriptorFlags::MUTATE_DIRECTORY;
+        Self { opened: Opened::Folder(folder), flags }
+    }
+}
 
 type Listing = vec::IntoIter<(String, Kind)>;
 
@@ -35,8 +53,12 @@ impl Guest {
         Ok(Resource::new_own(self.table.push(value)?.rep()))
     }
 
-    fn opened(&self, handle: &Resource<Descriptor>) -> FsResult<&Opened> {
+    fn description(&self, handle: &Resource<Descriptor>) -> FsResult<&Description> {
         Ok(self.table.get(&Resource::new_borrow(handle.rep()))?)
+    }
+
+    fn opened(&self, handle: &Resource<Descriptor>) -> FsResult<&Opened> {
+        Ok(&self.description(handle)?.opened)
     }
 
     fn folder(&self, handle: &Resource<Descriptor>) -> FsResult<Folder> {
@@ -46,9 +68,12 @@ impl Guest {
         }
     }
 
-    fn file(&self, handle: &Resource<Descriptor>) -> FsResult<OpenFile> {
-        match self.opened(handle)? {
-            Opened::File(file) => Ok(file.clone()),
+    /// It must have been opened for `purpose`.
+    fn file(&self, handle: &Resource<Descriptor>, purpose: DescriptorFlags) -> FsResult<OpenFile> {
+        let Description { opened, flags } = self.description(handle)?;
+        match opened {
+            Opened::File(file) if flags.contains(purpose) => Ok(file.clone()),
+            Opened::File(_) => Err(ErrorCode::BadDescriptor.into()),
             Opened::Folder(_) => Err(ErrorCode::IsDirectory.into()),
         }
     }
@@ -70,6 +95,7 @@ impl Guest {
             Fault::Refused(refusal) => {
                 let code = match refusal {
                     FileRefusal::Private(_) | FileRefusal::OwnData => ErrorCode::NoEntry,
+                    FileRefusal::Outside(_) => ErrorCode::NotPermitted,
                     _ => ErrorCode::Access,
                 };
                 self.refusals.note(Refusal::File(refusal));
@@ -82,7 +108,7 @@ impl Guest {
 impl preopens::Host for Guest {
     fn get_directories(&mut self) -> wasmtime::Result<Vec<(Resource<Descriptor>, String)>> {
         let roots = self.files.roots().map(|(folder, path)| {
-            let handle = self.table.push(Opened::Folder(folder))?;
+            let handle = self.table.push(Description::from(folder))?;
             Ok((Resource::new_own(handle.rep()), path.into()))
         });
         roots.collect()

@@ -29,6 +29,19 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
+/// Whether `url` plainly names this machine, or one on a private network.
+pub fn is_local(url: &Url) -> bool {
+    let zones = [".localhost", ".local", ".internal", ".lan", ".home.arpa", ".ts.net"];
+    match url.host() {
+        Some(Host::Ipv4(address)) => !is_public(address.into()),
+        Some(Host::Ipv6(address)) => !is_public(address.into()),
+        Some(Host::Domain(name)) => {
+            !name.contains('.') || zones.iter().any(|it| name.ends_with(it))
+        }
+        None => false,
+    }
+}
+
 /// Nothing travels in the clear, unless it never leaves this machine.
 pub fn is_secure(url: &Url) -> bool {
     url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-pub use address::{is_loopback, is_secure};
+pub use address::{is_local, is_loopback, is_secure};
 pub use broker::Broker;
 pub use canned::{Canned, CannedResponse};
 pub use clients::Clients;

@@ -40,7 +40,7 @@ const KINDS = {
     code(it.arguments), h("p", "muted prose", `You are asked because ${it.reason}.`),
   ]],
   unknown: (it) => [badge("failed", "cut off"), `Call ${it.tool} again?`, [h("p", "", "It may or may not have taken effect."), code(it.arguments)]],
-  apply: (it, run) => [badge("waiting", "changes"), "Apply these changes?", [outline(it.files.map((/** @type {string[]} */ file) => file.join(": "))), changes(run)]],
+  apply: (it, run) => [badge("waiting", "changes"), "Apply these changes?", [outline(it.files.map((/** @type {string[]} */ file) => file.join(": "))), it.diff ? patch(it.diff) : changes(run)]],
   conflict: (it, run) => [badge("waiting", "conflict"), "These files were edited after the run changed them", [
     outline(it.files), h("p", "muted", "Put them back, then approve."), changes(run),
   ]],

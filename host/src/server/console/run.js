@@ -49,11 +49,13 @@ export async function runPage({ signal, id }) {
     const act = (label, style) => button(label, style, () => send("POST", `runs/${id}/${label.toLowerCase()}`).then(refresh));
     const about = [badge(status, interrupted ? "interrupted" : status), ` ${report.workflow} · ${report.principal ?? "local"} · `, ago(report.created), " · ", h("code", "", id)];
     fill(top, heading(goal, about, ["running", "waiting"].includes(status) && act("Cancel", "danger"), resumable && act("Resume", "primary")),
-      stats([["Tokens", count(report.tokens)], ["From cache", count(usage.cache_read)], ["Cost", money(report.cost_usd)], ["Working time", h("span", "worked")]]));
+      stats([["Tokens", count(report.tokens)], ["From cache", count(usage.cache_read)], [report.usd_is_estimate ? "Cost, estimated" : "Cost", money(report.cost_usd)], ["Working time", h("span", "worked")]]));
     fill(outcome, result(report));
     const notes = Object.entries(inside.notes).map(([file, text]) => [h("h3", "", file), code(String(text).trim())]);
     const applied = report.changes.every((/** @type {Json} */ it) => it.applied);
-    fill(bottom, notes.length > 0 && card("Lessons", notes), inside.diff && card(applied ? "Changes, applied" : "Changes, staged", patch(inside.diff)));
+    const remarks = report.changes.filter((/** @type {Json} */ it) => it.note).map((/** @type {Json} */ it) => h("p", "notice waiting", `${it.path}: ${it.note}`));
+    const facts = report.facts.map((/** @type {Json} */ it) => h("p", "prose", `${it.applied ? "Kept" : "Staged"}: ${it.text}`));
+    fill(bottom, notes.length > 0 && card("Lessons", notes), facts.length > 0 && card("Facts for later runs", facts), remarks, inside.diff && card(applied ? "Changes, applied" : "Changes, staged", patch(inside.diff)));
   };
   /** @param {Json[]} more */
   const receive = (more) => {

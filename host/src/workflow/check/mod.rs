@@ -119,7 +119,7 @@ impl Checker<'_> {
     }
 
     fn tool(&mut self, key: &str, name: &str) {
-        if name.starts_with("board_") && self.file.board.is_empty() {
+        if super::blackboard::TOOLS.contains(&name) && self.file.board.is_empty() {
             return self.report(&[key], format!("`{name}` needs a [board] table in this file"));
         }
         let Some(installed) = self.installed else { return };

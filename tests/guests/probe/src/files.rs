@@ -2,9 +2,10 @@
 
 use std::io::{Read, Write};
 
+use wasip2::clocks::wall_clock::Datetime;
 use wasip2::filesystem::preopens::get_directories;
 use wasip2::filesystem::types::{
-    Descriptor, DescriptorFlags, DescriptorType, OpenFlags, PathFlags,
+    Descriptor, DescriptorFlags, DescriptorType, NewTimestamp, OpenFlags, PathFlags,
 };
 
 use crate::Step;
@@ -41,6 +42,24 @@ pub fn perform(step: &[&str]) -> Step {
             root.open_at(FOLLOW, path, OpenFlags::TRUNCATE, DescriptorFlags::READ)?;
         }
         ("write-as-reader", []) => drop(read()?.write(b"damage", 0)?),
+        ("read-as-writer", []) => drop(write(OpenFlags::empty())?.read(1, 0)?),
+        ("read-from", [inner]) => {
+            read()?.open_at(FOLLOW, inner, OpenFlags::empty(), DescriptorFlags::READ)?;
+        }
+        ("flags-as-writer", []) => {
+            let flags = DescriptorFlags::WRITE | DescriptorFlags::FILE_INTEGRITY_SYNC;
+            let file = root.open_at(FOLLOW, path, OpenFlags::empty(), flags)?;
+            text = (file.get_flags()? == flags).to_string();
+        }
+        ("set-time", [seconds]) => {
+            let time = Datetime { seconds: seconds.parse()?, nanoseconds: 0 };
+            let (accessed, modified) = (NewTimestamp::NoChange, NewTimestamp::Timestamp(time));
+            root.set_times_at(PathFlags::empty(), path, accessed, modified)?
+        }
+        ("time", []) => {
+            let time = root.stat_at(PathFlags::empty(), path)?.data_modification_timestamp;
+            text = time.ok_or("it has none")?.seconds.to_string();
+        }
         ("resize-as-reader", []) => read()?.set_size(0)?,
         ("mkdir", []) => root.create_directory_at(path)?,
         ("rmdir", []) => root.remove_directory_at(path)?,

@@ -1,28 +1,27 @@
 //! Tool calls from outside any run.
 
+mod calling;
+mod record;
+
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::effects::{
-    Answer, Called, Catalog, Done, Door, Event, Outcome, Pending, Pins, Question, Stop, Stream,
-    belongs_to,
-};
+use crate::effects::{Answer, Called, Catalog, EarlierResults, Event, Outcome, Pins, belongs_to};
 use crate::error::{suggest, usage};
-use crate::gates::{Gates, Tier, Verdict};
+use crate::gates::{Gates, Tier, ToolKind, Verdict};
 use crate::sandbox::HostRule;
 use crate::settings::Settings;
 use crate::skills::Surroundings;
-use crate::store::CallRecord;
-use crate::text::{excerpt, json_size, plain};
 use crate::workflow::{Report, Runs};
-use crate::workspace::Stage;
+use calling::Made;
 
-/// Of a call that changed no file. Nothing is replayed from it, and reading must not fill the disk.
-const RECORDED_BYTES: usize = 32 << 10;
+/// A session can last for ever, so there is a bound on the results that it keeps for rules.
+const MAX_RESULT_BYTES: usize = 64 << 20;
 
 /// Calls tools on one workspace. It sees skills come and go, from this process or any other.
 pub struct Session {
@@ -31,6 +30,8 @@ pub struct Session {
     around: Arc<Surroundings>,
     offer: Offer,
     gates: Gates,
+    results: EarlierResults,
+    last_recovery: Mutex<Option<Instant>>,
     /// With the store's revision when it was last found to be current.
     catalog: Mutex<Option<(u64, Arc<Catalog>)>>,
 }
@@ -101,7 +102,12 @@ impl Session {
         if matches!(offer, Offer::Sandboxed | Offer::Installed) {
             settings.commands.clear();
         }
+        // A session for one tool is a single call, whose caller's earlier ones cannot be known.
+        let start = (!matches!(offer, Offer::One(_))).then(Vec::new);
         Ok(Self {
+            results: EarlierResults::new(settings.rules.read_results(), start)
+                .limited_to(MAX_RESULT_BYTES),
+            last_recovery: Mutex::default(),
             gates: settings.gates(&workspace)?,
             around: settings.surroundings(&workspace).into(),
             runs,
@@ -120,8 +126,9 @@ impl Session {
     pub async fn tools(&self) -> Result<Vec<ToolInfo>> {
         let catalog = self.catalog().await?;
         let offered = catalog.tools.iter().filter(|(name, _)| self.offers(&catalog, name));
-        let allowed = offered
-            .filter(|(name, tool)| self.gates.presume(name, tool.tier()).verdict != Verdict::Deny);
+        let allowed = offered.filter(|(name, tool)| {
+            self.gates.presume(name, tool.kind(), tool.tier()).verdict != Verdict::Deny
+        });
         let info = allowed.map(|(name, tool)| ToolInfo {
             name: name.clone(),
             description: tool.description().into(),
@@ -146,41 +153,19 @@ impl Session {
             return Err(Box::pin(self.unknown(tool)).await?);
         };
         let is_structured = found.result_schema().is_some();
-        let stream = &Stream::outside_run();
-        let door =
-            Door { tools: &catalog.tools, gates: &self.gates, stream, agent: "", books: None };
-        // Only a run has a budget to charge.
-        let (arguments, called) = if self.gates.tools.terms(tool).price() > 0.0 {
-            (arguments, None)
-        } else {
-            match door.call(0, tool.into(), arguments, &Stage::default()).await {
-                Ok(called) if called.done.changes.is_empty() => {
-                    self.runs.store.record_call(called.clone())?;
-                    return Ok(CallReport { called: Some(called), is_structured, run: None });
-                }
-                Ok(called) => (called.arguments.clone(), Some(called)),
-                Err(Stop::Waiting(ref waiting))
-                    if let [Pending { question: Question::Call { arguments, .. }, .. }] =
-                        &waiting[..] =>
-                {
-                    (arguments.clone(), None)
-                }
-                Err(Stop::Fatal(error)) => return Err(error),
-                Err(_) => return Err(anyhow!("a call with no journal can wait only for approval")),
+        let call = match self.make(&catalog, tool, arguments).await? {
+            Made::Settled(called) => {
+                self.results.note(&called);
+                self.runs.store.record_call(called.clone())?;
+                return Ok(CallReport { called: Some(called), is_structured, run: None });
             }
+            Made::NeedsRun(call) => call,
         };
-        let (place, call) = (
-            (&*self.around.workspace, &self.settings),
-            json!({ "tool": tool, "arguments": arguments }),
-        );
-        let run = Box::pin(self.runs.adopt(
-            place,
-            catalog.pins.clone().for_tool(tool),
-            call,
-            called.clone(),
-        ))
-        .await?;
-        let called = if called.is_some() { called } else { self.called_in(&run)? };
+        let (place, made) = ((&*self.around.workspace, &self.settings), call.made.clone());
+        let run =
+            Box::pin(self.runs.adopt(place, catalog.pins.clone().for_tool(tool), call)).await?;
+        let called = if made.is_some() { made } else { self.called_in(&run)? };
+        called.as_deref().inspect(|called| self.results.note(called));
         Ok(CallReport { called, is_structured, run: Some(run) })
     }
 
@@ -194,7 +179,9 @@ impl Session {
 
     /// Brings the report of a call that waited up to date with `run`.
     pub fn settled(&self, report: CallReport, run: Report) -> Result<CallReport> {
-        Ok(CallReport { called: self.called_in(&run)?, run: Some(run), ..report })
+        let called = self.called_in(&run)?;
+        called.as_deref().filter(|_| report.called.is_none()).inspect(|it| self.results.note(it));
+        Ok(CallReport { called, run: Some(run), ..report })
     }
 
     fn called_in(&self, run: &Report) -> Result<Option<Arc<Called>>> {
@@ -236,7 +223,9 @@ impl Session {
     /// Built-in skills are loaded even when they are not offered, since scripts need the shell.
     fn offers(&self, catalog: &Catalog, tool: &str) -> bool {
         let owner = tool.rsplit_once('_').and_then(|(skill, _)| catalog.guides.skills.get(skill));
-        self.offer != Offer::Installed || owner.is_none_or(|skill| !skill.built_in)
+        self.offer != Offer::Installed
+            || owner.is_none_or(|skill| !skill.built_in)
+            || catalog.tools[tool].kind() != ToolKind::Skill
     }
 
     async fn unknown(&self, tool: &str) -> Result<anyhow::Error> {
@@ -255,36 +244,5 @@ impl Session {
         .await?;
         let nearest = suggest(tool, all.iter().map(|it| it.name.as_str()));
         Ok(usage!("there is no tool `{tool}`.{nearest} `tackroom skill list` shows them all"))
-    }
-}
-
-impl CallRecord for Called {
-    fn to_json(&self) -> Result<String> {
-        if self.size() <= RECORDED_BYTES {
-            return Ok(serde_json::to_string(self)?);
-        }
-        let cut = |value| Value::from(excerpt(&plain(value), RECORDED_BYTES / 2));
-        let Outcome { ok, value, notes } = &self.done.outcome;
-        let outcome = Outcome { ok: *ok, value: cut(value), notes: notes.clone() };
-        let (effect, usd, micros) = (self.effect, self.usd, self.micros);
-        let done = Done { sent: self.done.sent, took_in: self.done.took_in, ..outcome.into() };
-        let (agent, tool, decision) =
-            (self.agent.clone(), self.tool.clone(), self.decision.clone());
-        let arguments = cut(&self.arguments);
-        Ok(serde_json::to_string(&Self {
-            effect,
-            agent,
-            tool,
-            arguments,
-            decision,
-            done,
-            unredacted: None,
-            usd,
-            micros,
-        })?)
-    }
-
-    fn size(&self) -> usize {
-        1024 + json_size(&self.arguments) + json_size(&self.done.outcome.value)
     }
 }
