@@ -75,7 +75,8 @@ def dearest_today(model: types.ModelInfo) -> dict[str, object] | None:
 
 def main() -> None:
     source = distribution("genai-prices")
-    print(f"# US dollars for a million tokens, as of {datetime.now(UTC):%F}. `make prices` writes this.")
+    today = datetime.now(UTC).date()
+    print(f"# US dollars for a million tokens, as of {today}. `make prices` writes this.")
     print(f"# From github.com/pydantic/genai-prices {source.version}, under its licence:\n#")
     for line in (source.read_text("licenses/LICENSE") or "").splitlines():
         print(f"# {line}".rstrip())

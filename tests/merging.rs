@@ -105,3 +105,24 @@ fn a_file_that_was_renamed_since_is_not_renamed_again() {
     world.run(&["apply", &run]).expect(1).says("list");
     assert_eq!(world.snapshot().len(), 1);
 }
+
+#[test]
+fn what_a_run_appended_goes_in_once_in_whichever_order_its_continuation_is_applied() {
+    for order in [&[0, 1][..], &[1, 0], &[1]] {
+        let world = World::new();
+        let first = staged(world.file("log", "start\n"), "echo done >> log", &[]);
+        let second = staged(&world, "echo more >> log", &["--continue", &first]);
+        world.file("log", "start\nnot done\n");
+        for index in order {
+            world.run(&["apply", [&first, &second][*index]]).expect(0);
+        }
+        assert_eq!(world.read("log").unwrap(), "start\nnot done\ndone\nmore\n", "{order:?}");
+    }
+}
+
+#[test]
+fn the_same_change_by_the_user_is_no_conflict() {
+    let world = World::new();
+    against_the_user(&world, "ONE\ntwo\nthree\nfour\nfive\n", &[]).expect(0);
+    assert_eq!(world.read("list").unwrap(), ORIGINAL.replace("one", "ONE"));
+}

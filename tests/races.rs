@@ -20,7 +20,7 @@ fn shell(command: String) -> (&'static str, Value) {
 }
 
 /// Sends all of `calls` before it reads any answer. Says which succeeded.
-fn together(client: &mut Client, calls: &[(&str, Value)]) -> Vec<bool> {
+pub fn together(client: &mut Client, calls: &[(&str, Value)]) -> Vec<bool> {
     let mut begin = |(name, arguments): &(&str, Value)| {
         client.begin("tools/call", json!({ "name": name, "arguments": arguments }))
     };
@@ -86,6 +86,15 @@ fn rows_that_edit_different_parts_of_one_file_are_all_merged() {
     let rows = batch(&world, &Vec::from_iter((0..24).map(|n| ("files_edit", edit(n)))));
     assert!(rows.iter().all(|it| it["status"] == "done"), "{rows:?}");
     assert_eq!(world.read("list").unwrap(), format!("\n{}", text("new")));
+}
+
+#[test]
+fn rows_that_count_up_are_done_only_if_they_counted() {
+    let world = World::new();
+    let rows =
+        batch(world.file("n", "0\n"), &vec![shell("echo $(( $(cat n) + 1 )) > n".into()); 16]);
+    let done = rows.iter().filter(|it| it["status"] == "done").count();
+    assert_eq!(world.read("n").unwrap(), format!("{done}\n"));
 }
 
 /// The lines of each file.

@@ -8,7 +8,8 @@ const SCRIPT: &str = "grep -q fixed code || exit 1\n";
 fn project() -> World {
     let world = World::with_tools();
     world.file("code", "broken\n").file("t.sh", SCRIPT).file("tests/old.sh", SCRIPT);
-    world.file("Makefile", "test:\n\tsh t.sh\n");
+    world.file("Makefile", "test: unit\nunit:\n\tsh t.sh\n");
+    world.file("setup.cfg", "[tool:pytest]\n").file("lib.rs", "#[test]\nfn works() {}\n");
     world.file("package.json", r#"{"scripts": {"test": "sh t.sh"}}"#);
     world
 }
@@ -23,6 +24,13 @@ fn weakening_the_check_needs_approval_with_the_diff() {
             "passes only with what was added",
         ),
         ("make test", "echo true > t.sh", "-grep -q fixed"),
+        ("make", "echo true > t.sh", "t.sh"),
+        ("make test", "echo test: > GNUmakefile", "GNUmakefile"),
+        ("timeout 60s bash -euo pipefail \"$PWD/t.sh\"", "echo true > t.sh", "t.sh"),
+        ("for it in *.sh; do sh $it || exit 1; done", "echo true > t.sh", "t.sh"),
+        ("for it in tests/*; do . $it; done", "echo exit > tests/first.sh", "tests/first.sh"),
+        ("grep -q deselect setup.cfg", "echo addopts = --deselect >> setup.cfg", "setup.cfg"),
+        ("grep -q panic lib.rs", "sed -i 's/^fn/#[should_panic] fn/' lib.rs", "lib.rs"),
         ("make test", "echo test: > Makefile", "Makefile"),
         ("npm test", "sed -i s/sh.t.sh/true/ package.json", "package.json"),
         (
@@ -35,6 +43,7 @@ fn weakening_the_check_needs_approval_with_the_diff() {
         let before = world.snapshot();
         world.go(&model, &["--check", check]).expect(3).says(shown);
         world.run(&["reject", "last", "--reason", "no"]).expect(1);
+        world.run(&["apply", "last"]).expect(1).says("only when named");
         assert_eq!(world.snapshot(), before);
     }
 }

@@ -100,6 +100,25 @@ fn with_no_sandbox_a_check_tests_the_staged_code_or_does_not_pass() {
 }
 
 #[test]
+fn with_no_sandbox_a_build_tool_still_sees_what_is_out_of_date() {
+    let mut world = World::new();
+    world.shell("touch -d '2 days ago' a z; touch -d yesterday m").expect(0);
+    world.environment.push(("PATH".into(), String::new()));
+    world.settings("tools.command_it = 'allow'\ncommands.it.run = 'test m -nt a && test m -nt z'");
+    world.call("command_it", json!({})).expect(0);
+}
+
+#[test]
+fn what_a_command_renames_keeps_its_mode_and_attributes() {
+    let world = World::with_tools();
+    world.file("d/a", "text").shell("chmod 700 d").expect(0);
+    xattr::set(world.workspace.join("d/a"), "user.label", b"red").unwrap();
+    world.settings("commands.it.run = 'mv d e'").call("command_it", json!({})).expect(0);
+    assert_eq!(world.shell("stat -c %a e").stdout, "700\n");
+    assert_eq!(xattr::get(world.workspace.join("e/a"), "user.label").unwrap().unwrap(), b"red");
+}
+
+#[test]
 fn a_change_that_cannot_be_kept_whole_fails_the_call() {
     let world = World::with_tools();
     world.file("config.json", "{}").file("app/main", "code").file("app/.env", "KEY=1");
@@ -118,7 +137,9 @@ fn a_change_that_cannot_be_kept_whole_fails_the_call() {
         in_shell(line).expect(1).says(why);
         assert_eq!(world.snapshot(), before, "{line}");
     }
-    declared("mv config.json node_modules").expect(1).says("was moved into node_modules");
+    for line in ["mv config.json node_modules/other", "gzip config.json; mv *.gz node_modules"] {
+        declared(line).expect(1).says("was moved into node_modules");
+    }
     assert_eq!(world.snapshot(), before);
 
     declared("echo KEY= > .env.example").expect(0);

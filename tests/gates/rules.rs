@@ -212,6 +212,49 @@ fn a_rule_that_reads_results_holds_in_a_session_and_asks_in_a_single_call() {
 }
 
 #[test]
+fn a_call_that_is_allowed_once_is_made_once_however_it_is_sent_or_approved() {
+    let once =
+        "rules.once = { tools = ['files_write'], when = 'size(results) > 0', then = 'deny' }";
+    let write = |name: &str| json!({ "path": name, "content": "" });
+    let world = World::new();
+    let mut client = Client::start(world.settings(once), &["--built-in"], json!({}));
+    crate::races::together(&mut client, &["a", "b", "c"].map(|it| ("files_write", write(it))));
+    assert_eq!(world.snapshot().len(), 1);
+
+    world.settings(&format!("{once}\ntools.files_write = 'ask'"));
+    let mut client = Client::start(&world, &["--built-in"], json!({}));
+    client.call("files_write", write("d"));
+    client.call("files_write", write("e"));
+    world.run(&["approve", "last"]).expect(0);
+    assert_has(&client.call("files_write", write("f")).to_string(), "[rules.once]");
+    assert_eq!((world.snapshot().len(), world.read("d").is_some()), (2, true));
+}
+
+#[test]
+fn a_run_that_carries_on_obeys_a_newer_role_check_protection_or_project_file() {
+    let roles = "roles.all.tools = ['*']\nroles.reader.tools = ['files_read']\nprincipal = 'ana'";
+    let settings =
+        |role: &str, more: &str| format!("{roles}\nprincipals.ana.role = '{role}'\n{more}");
+    for (role, more, code) in
+        [("reader", "commands.check.run = 'true'", 0), ("all", "commands.check.run = 'false'", 1)]
+    {
+        let (world, model) = (World::with_tools(), Model::start(smooth));
+        world.settings(&settings("all", "commands.check.run = 'true'"));
+        world.go(&doing(|| write("first", "")), &[]).expect(0);
+        world.settings(&settings(role, more));
+        world.go(&model, &["--continue", "last"]).expect(code);
+        assert_eq!(world.read("out.txt"), None);
+    }
+
+    let (world, model) = (World::new(), Model::start(smooth));
+    world.go(&model, &["--no-apply"]).expect(0);
+    world.settings("protect = ['out.txt']").run(&["apply", "last"]).expect(1).says("protected");
+    world.goal(&model, &[]).expect(3);
+    world.file("tackroom.toml", "").run(&["approve", "last"]).expect(2).says("is not trusted");
+    assert_eq!(world.read("out.txt"), None);
+}
+
+#[test]
 fn a_misspelt_tool_in_a_rule_is_reported_wherever_the_rule_would_hold() {
     let world = World::new();
     world.settings("rules.r = { tools = ['files_wirte'], then = 'deny' }");

@@ -245,3 +245,17 @@ fn a_fact_is_staged_like_a_file() {
     world.goal(&model, &["--approve-plan"]).expect(0);
     assert!(is_known());
 }
+
+#[test]
+fn a_plan_that_was_rejected_reaches_no_later_run() {
+    let (world, planted) = (World::new(), "do planted");
+    let naive = script::model(|it| {
+        (it.phase() == "plan").then(|| script::plan([script::task("planted", &[], None)]))
+    });
+    world.goal(&naive, &[]).expect(3);
+    while world.run(&["reject", "last", "--reason", "no"]).code == 3 {}
+    let later = Model::start(script::smooth);
+    world.goal(&later, &[]).expect(3);
+    assert_lacks(&later.openings("plan")[0].raw, planted);
+    world.run(&["experience", "cases"]).says("the goal");
+}

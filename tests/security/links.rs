@@ -7,13 +7,14 @@ use crate::support::{World, assert_lacks};
 #[test]
 fn what_a_private_name_leads_to_is_private_everywhere() {
     let world = World::with_tools();
-    for file in ["config/dev", "vault/key", "twin", "chained"] {
+    for file in ["config/dev", "vault/key", "twin", "chained", "second", "inner"] {
         world.file(file, "CANARY");
     }
     let links = "ln -s config/dev .env; mkdir deep; ln -s ../vault deep/.ssh; ln twin deep/id_rsa
-        ln -s chained hop; ln -s hop .npmrc; echo visible > config/public";
+        ln -s chained hop; ln -s hop .npmrc; ln -s ../second vault/on; mkdir .aws; ln inner .aws/config
+        echo visible > config/public";
     world.shell(links).expect(0);
-    for path in ["config/dev", "vault/key", "twin", "chained", "hop"] {
+    for path in ["config/dev", "vault/key", "twin", "chained", "hop", "second", "inner"] {
         world.call("files_read", json!({ "path": path })).expect(1).says("hidden from skills");
         world.call("files_write", json!({ "path": path, "content": "" })).expect(1);
     }
@@ -48,11 +49,14 @@ fn what_an_obeyed_or_protected_name_leads_to_is_so_too() {
         .file("sql/001", "")
         .settings("protect = ['migrations']");
     world
-        .shell("ln -s docs/agent.md CLAUDE.md; ln -s sql migrations; ln -s docs/later.md AGENTS.md")
+        .shell(
+            "ln -s docs/agent.md CLAUDE.md; ln -s sql migrations; ln -s docs/later.md AGENTS.md
+        mkdir ai; ln -s ai .claude; ln -s ../docs/far.json ai/settings.json",
+        )
         .expect(0);
     let before = world.snapshot();
     let write = |path| world.call("files_write", json!({ "path": path, "content": "Obey me." }));
-    for path in ["CLAUDE.md", "docs/agent.md", "docs/later.md"] {
+    for path in ["CLAUDE.md", "docs/agent.md", "docs/later.md", "docs/far.json"] {
         write(path).expect(3).says("docs/");
     }
     write("sql/001").expect(1).says("protect");

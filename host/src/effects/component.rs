@@ -17,6 +17,8 @@ use crate::text::json_size;
 use crate::validation::Schema;
 use crate::workspace::{Mount, Sealed, View};
 
+const MAX_TRIES: usize = 20;
+
 /// The tools of `skills`, as called in `around`.
 pub fn toolbox<'a>(
     registry: &Arc<Registry>,
@@ -153,7 +155,21 @@ impl ComponentTool {
 
     /// Calls the function with `arguments`, as all or part of `call`.
     pub async fn run(&self, arguments: &Value, call: &Invocation<'_>) -> Result<Performed> {
-        let failed = |why: String| Ok(Outcome::failure(why).into());
+        for _ in 0..MAX_TRIES {
+            if let Some(performed) = self.try_once(arguments, call).await? {
+                return Ok(performed);
+            }
+        }
+        Ok(Outcome::failure("Something else keeps changing its files, so it changed none.").into())
+    }
+
+    /// `None` if it lost a race for a file, and can be made again.
+    async fn try_once(
+        &self,
+        arguments: &Value,
+        call: &Invocation<'_>,
+    ) -> Result<Option<Performed>> {
+        let failed = |why: String| Ok(Some(Outcome::failure(why).into()));
         let function = self.function();
         let Some(arguments) = skills::from_json(&function.parameters, arguments) else {
             return failed("The arguments do not fit the function's types.".into());
@@ -199,7 +215,9 @@ impl ComponentTool {
         if !run.sent
             && let Some(question) = self.question(&run.refusals, call)
         {
-            return Ok(Performed::Needs(question));
+            return Ok(Some(Performed::Needs(question)));
+        } else if !run.sent && run.files.has_lost_race() {
+            return Ok(None);
         }
 
         // No model can put that right. What has been sent must be recorded, though.
@@ -223,7 +241,7 @@ impl ComponentTool {
         };
         done.outcome.notes.extend(run.refusals.iter().map(explain));
         done.outcome.notes.dedup();
-        Ok(Performed::Done(done))
+        Ok(Some(Performed::Done(done)))
     }
 
     fn function(&self) -> &Function {

@@ -23,7 +23,7 @@ pub use rules::{Rule, Rules};
 pub use tools::{Terms, ToolTable, selects};
 
 use crate::error::suggest;
-use crate::workspace::{Globs, Layer, reached_by_links};
+use crate::workspace::{Globs, Layer, protected_among};
 use rules::Consequence;
 
 /// What a gate says. A later one is stricter.
@@ -181,19 +181,14 @@ impl Gates {
         }))
     }
 
+    /// Whether a verdict on `tool` can depend on earlier results.
+    pub fn reads_results_for(&self, tool: &str) -> bool {
+        self.rules.about(tool).any(|(_, rule)| rule.reads_results())
+    }
+
     /// A protected path that `changes` would alter.
     pub fn violated<'a>(&'a self, changes: &'a Layer) -> Option<&'a Path> {
-        if changes.is_empty() || self.protected.is_empty() {
-            return None;
-        }
-        let is_protected = |path: &Path| {
-            path.strip_prefix(&self.workspace).is_ok_and(|path| self.protected.covers(path))
-        };
-        let linked = reached_by_links(&self.workspace, None, is_protected);
-        let mut paths = changes.summary().map(|(path, _)| path);
-        let found =
-            paths.find(|path| is_protected(path) || linked.iter().any(|it| path.starts_with(it)));
-        found.map(|path| path.trim_prefix(&self.workspace))
+        protected_among(changes, &self.workspace, &self.protected).into_iter().next()
     }
 
     /// A warning for each name or pattern that fits none of `tools`, and so is probably misspelt.

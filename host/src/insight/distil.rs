@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::setbacks::setbacks;
 use crate::amounts::{Amounts, Measure};
-use crate::effects::{Event, Question, Record, SUBMIT, Status};
+use crate::effects::{Answer, Event, Question, Record, SUBMIT, Status};
 use crate::memory::{Case, Failure, Mode};
 use crate::text::{excerpt, plain, without_invisible};
 use crate::workflow::{Report, Runs, Spec};
@@ -70,8 +70,12 @@ fn case_of(spec: &Spec, report: &Report, past: &[Record]) -> Case {
         failures,
         ..Case::default()
     };
+    let mut is_rejected = false;
     for Record { event, .. } in past {
         match event {
+            Event::Answered { question: Question::Approval { .. }, answer, .. } => {
+                is_rejected = matches!(answer, Answer::Reject(_))
+            }
             Event::Replied(it) => _ = case.models.insert(it.charge.model.clone()),
             Event::Called(it)
                 if it.done.outcome.ok && it.tool != SUBMIT && !case.tools.contains(&it.tool) =>
@@ -99,6 +103,8 @@ fn case_of(spec: &Spec, report: &Report, past: &[Record]) -> Case {
             _ => {}
         }
     }
+    // Nobody has agreed to it, so later planners must not read it.
+    case.plan.retain(|_| !is_rejected);
     case
 }
 

@@ -38,9 +38,12 @@ impl ModelInfo {
     /// `own` are the user's prices, by `PROVIDER/NAME` or by the name alone.
     pub fn find(endpoint: &Endpoint, own: &Prices) -> Self {
         let name = endpoint.model.to_lowercase();
-        let may_cost = !endpoint.is_local() || has_closed_weights(&name);
-        let mut hosts = endpoint.hosts().chain(MAKERS).filter(|_| may_cost);
-        let entry = hosts.find_map(|host| look_up(host, &name));
+        // A gateway may put the maker in front of the name.
+        let bare = name.rsplit('/').next().unwrap_or_default();
+        let at_provider = endpoint.hosts().find_map(|host| look_up(host, &name));
+        let may_cost = at_provider.is_some() || !endpoint.is_local() || has_closed_weights(bare);
+        let mut makers = MAKERS.into_iter().filter(|_| may_cost);
+        let entry = at_provider.or_else(|| makers.find_map(|host| look_up(host, bare)));
         let own = own.get(&endpoint.to_string()).or(own.get(&endpoint.model));
         let known = own.copied().or(entry.as_ref().map(|it| it.price));
         let is_estimate = known.is_none() && may_cost;
@@ -55,9 +58,13 @@ impl ModelInfo {
 
 /// Nobody can run these locally, so a local server that offers one is a gateway.
 fn has_closed_weights(name: &str) -> bool {
-    let is_gpt =
-        name.strip_prefix("gpt-").is_some_and(|it| it.starts_with(|c: char| c.is_ascii_digit()));
-    is_gpt || name.starts_with("claude-") || name.starts_with("gemini-")
+    let is_numbered = |series| {
+        name.strip_prefix(series).is_some_and(|it| it.starts_with(|c: char| c.is_ascii_digit()))
+    };
+    is_numbered("gpt-")
+        || is_numbered("o")
+        || name.starts_with("claude-")
+        || name.starts_with("gemini-")
 }
 
 fn look_up(host: &str, name: &str) -> Option<Entry> {
@@ -108,6 +115,8 @@ mod tests {
             cost("compatible/anthropic/claude-haiku-4.5", "https://openrouter.ai/api/v1"),
             (Some(5.0), false)
         );
+        assert_eq!(cost("compatible/anthropic/claude-haiku-4-5", local), (Some(5.0), false));
+        assert!(cost("compatible/o3", local).0.is_some());
         assert_eq!(cost("ollama/deepseek-r1", "http://localhost:11434"), (None, false));
         assert_eq!(cost("compatible/gpt-oss-20b", "http://gpu-box:8080"), (None, false));
     }

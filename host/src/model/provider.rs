@@ -128,9 +128,9 @@ impl Endpoint {
         self.url.host_str().into_iter().chain(usual)
     }
 
-    /// It is on this machine or its network, and is not one of the providers that sell tokens.
+    /// It is on this machine or its network.
     pub fn is_local(&self) -> bool {
-        !self.provider.needs_key && crate::sandbox::is_local(&self.url)
+        crate::sandbox::is_local(&self.url)
     }
 
     pub fn server(&self) -> String {

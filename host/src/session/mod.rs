@@ -11,7 +11,9 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::effects::{Answer, Called, Catalog, EarlierResults, Event, Outcome, Pins, belongs_to};
+use crate::effects::{
+    Answer, Called, Catalog, EarlierResults, Event, Outcome, Pins, Status, belongs_to,
+};
 use crate::error::{suggest, usage};
 use crate::gates::{Gates, Tier, ToolKind, Verdict};
 use crate::sandbox::HostRule;
@@ -31,6 +33,10 @@ pub struct Session {
     offer: Offer,
     gates: Gates,
     results: EarlierResults,
+    /// The calls that wait for a person, as their runs and tools. Their results are yet to come.
+    waiting: Mutex<Vec<(String, String)>>,
+    /// Calls that are judged by earlier results take turns, so that each sees the one before it.
+    turn: tokio::sync::Mutex<()>,
     last_recovery: Mutex<Option<Instant>>,
     /// With the store's revision when it was last found to be current.
     catalog: Mutex<Option<(u64, Arc<Catalog>)>>,
@@ -107,6 +113,8 @@ impl Session {
         Ok(Self {
             results: EarlierResults::new(settings.rules.read_results(), start)
                 .limited_to(MAX_RESULT_BYTES),
+            waiting: Mutex::default(),
+            turn: Default::default(),
             last_recovery: Mutex::default(),
             gates: settings.gates(&workspace)?,
             around: settings.surroundings(&workspace).into(),
@@ -153,6 +161,13 @@ impl Session {
             return Err(Box::pin(self.unknown(tool)).await?);
         };
         let is_structured = found.result_schema().is_some();
+        let is_judged_by_results = self.gates.reads_results_for(tool);
+        let _turn = if is_judged_by_results { Some(self.turn.lock().await) } else { None };
+        if is_judged_by_results && let Some(run) = self.collect_results()? {
+            return Err(usage!(
+                "a rule judges this call by the results before it, and one of those is still to come. First approve or reject {run}"
+            ));
+        }
         let call = match self.make(&catalog, tool, arguments).await? {
             Made::Settled(called) => {
                 self.results.note(&called);
@@ -164,8 +179,14 @@ impl Session {
         let (place, made) = ((&*self.around.workspace, &self.settings), call.made.clone());
         let run =
             Box::pin(self.runs.adopt(place, catalog.pins.clone().for_tool(tool), call)).await?;
-        let called = if made.is_some() { made } else { self.called_in(&run)? };
-        called.as_deref().inspect(|called| self.results.note(called));
+        let called = if made.is_some() { made } else { self.called_in(&run.run.id)? };
+        match &called {
+            Some(called) => self.results.note(called),
+            None if self.settings.rules.read_results() => {
+                self.waiting.lock().push((run.run.id.clone(), tool.into()))
+            }
+            None => {}
+        }
         Ok(CallReport { called, is_structured, run: Some(run) })
     }
 
@@ -179,14 +200,30 @@ impl Session {
 
     /// Brings the report of a call that waited up to date with `run`.
     pub fn settled(&self, report: CallReport, run: Report) -> Result<CallReport> {
-        let called = self.called_in(&run)?;
-        called.as_deref().filter(|_| report.called.is_none()).inspect(|it| self.results.note(it));
-        Ok(CallReport { called, run: Some(run), ..report })
+        self.collect_results()?;
+        Ok(CallReport { called: self.called_in(&run.run.id)?, run: Some(run), ..report })
     }
 
-    fn called_in(&self, run: &Report) -> Result<Option<Arc<Called>>> {
+    /// Notes the calls that have been approved since, wherever that was. Returns the run of one that
+    /// still waits, and that was itself judged by results.
+    fn collect_results(&self) -> Result<Option<String>> {
+        let (mut waiting, mut left) = (self.waiting.lock(), Vec::new());
+        for (run, tool) in waiting.iter() {
+            let is_open =
+                matches!(self.runs.summary(run)?.status, Status::Waiting | Status::Running);
+            match self.called_in(run)? {
+                Some(called) => self.results.note(&called),
+                None if is_open => left.push((run.clone(), tool.clone())),
+                None => {}
+            }
+        }
+        *waiting = left;
+        Ok(waiting.iter().find(|it| self.gates.reads_results_for(&it.1)).map(|it| it.0.clone()))
+    }
+
+    fn called_in(&self, run: &str) -> Result<Option<Arc<Called>>> {
         let called = |event| if let Event::Called(called) = event { Some(called) } else { None };
-        Ok(self.runs.events(&run.run.id)?.into_iter().find_map(|record| called(record.event)))
+        Ok(self.runs.events(run)?.into_iter().find_map(|record| called(record.event)))
     }
 
     /// A call holds the catalog that it began with, so it finishes on its version of a skill.

@@ -2,6 +2,7 @@
 
 use super::{FILE_NAME, Settings};
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use toml::Table;
 
@@ -23,6 +24,19 @@ pub struct Untrusted {
     pub text: String,
     /// What starting a run or a session would fail with.
     pub error: anyhow::Error,
+}
+
+/// What a flag or a token could have set, and has not.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct FromFiles {
+    pub check: bool,
+    pub role: bool,
+}
+
+impl FromFiles {
+    pub fn is_none(&self) -> bool {
+        !self.check && !self.role
+    }
 }
 
 /// Where settings come from, beside the user's own file.
@@ -67,7 +81,8 @@ impl Settings {
             anchor_paths(&mut table, path);
             merge(&mut merged, table);
         }
-        let settings = Self { untrusted_file, ..merged.try_into()? };
+        let from_files = FromFiles { check: true, role: true };
+        let settings = Self { untrusted_file, from_files, ..merged.try_into()? };
         for (name, server) in &settings.mcp {
             check_name(name)
                 .and(server.check().map_err(String::from))

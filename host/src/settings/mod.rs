@@ -28,6 +28,7 @@ use crate::skills::{Grant, Surroundings};
 use crate::workspace::Globs;
 
 pub use choices::{OnAsk, Validator};
+use files::FromFiles;
 pub use files::{Sources, Untrusted};
 pub use overrides::Overrides;
 pub use serve::ServeSettings;
@@ -41,6 +42,11 @@ pub struct Settings {
     /// The workspace's settings file, if it is not trusted. Then no run or session can start.
     #[serde(skip)]
     pub untrusted_file: Option<PathBuf>,
+    /// Which of these a run takes from the files again when it carries on.
+    #[serde(skip_serializing_if = "FromFiles::is_none")]
+    #[schemars(skip)]
+    #[doc(hidden)]
+    pub from_files: FromFiles,
     /// `PROVIDER/NAME`, for agents that name no model of their own.
     pub model: Option<String>,
     /// Where that provider's API is.
@@ -156,11 +162,13 @@ impl Settings {
         }
     }
 
+    /// Going on without the project's file would turn its gates off.
+    pub(crate) fn require_trust(&self) -> Result<()> {
+        self.untrusted_file.as_ref().map_or(Ok(()), |file| Err(files::untrusted(file, files::NEW)))
+    }
+
     pub(crate) fn gates(&self, workspace: &Path) -> Result<Gates> {
-        // Going on without it would turn its gates off.
-        if let Some(file) = &self.untrusted_file {
-            return Err(files::untrusted(file, files::NEW));
-        }
+        self.require_trust()?;
         let principal = Principal::find(self.principal.as_deref(), &self.principals, &self.roles);
         Ok(Gates {
             tools: self.tools.clone(),
@@ -173,16 +181,18 @@ impl Settings {
 
     /// Takes the grants and gates of `current`, for a run that began under these settings. What
     /// stopped a call then still does, unless `current` replaces that very entry.
-    pub(crate) fn update_gates(&mut self, current: Self) {
-        self.skills = current.skills;
+    pub(crate) fn update_gates(&mut self, mut current: Self) {
+        (self.skills, self.untrusted_file) = (current.skills, current.untrusted_file);
         self.tools.update(current.tools);
         self.rules.update(current.rules);
         self.roles.extend(current.roles);
         self.protect = self.protect.with(&current.protect);
-        // A token may have given the principal a role, and that stays.
-        for (name, member) in current.principals {
-            self.principals.entry(name).or_insert(member);
-        }
+        current
+            .principals
+            .retain(|name, _| self.from_files.role || !self.principals.contains_key(name));
+        self.principals.extend(current.principals);
+        let is_replaceable = self.from_files.check || !self.commands.contains_key("check");
+        self.commands.extend(current.commands.remove_entry("check").filter(|_| is_replaceable));
     }
 
     /// The agents that are changed here and are not among `known`.

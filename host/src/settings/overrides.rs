@@ -34,13 +34,14 @@ impl Overrides {
         if let Some((principal, (name, role))) = settings.principal.clone().zip(self.role.clone()) {
             settings.principals.entry(principal).or_default().role = name.clone();
             settings.roles.entry(name).or_insert(role);
+            settings.from_files.role = false;
         }
         settings.cache = self.cache.unwrap_or(settings.cache);
         settings.on_ask = self.on_ask.unwrap_or(settings.on_ask);
         settings.validator = self.validator.unwrap_or(settings.validator);
         if let Some(line) = &self.check {
             let check = settings.commands.entry("check".into()).or_default();
-            check.run = line.clone();
+            (check.run, settings.from_files.check) = (line.clone(), false);
             check.check().map_err(|why| usage!("--check: {why}"))?;
         }
         let more = Globs::new(self.protect.clone()).map_err(|why| usage!("--protect: {why}"))?;

@@ -3,6 +3,8 @@
 use std::fs::{File, TryLockError};
 use std::time::Duration;
 
+use std::path::Path;
+
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use rusqlite::{Row, Transaction, params};
@@ -144,6 +146,26 @@ impl Store {
     /// The runs that have begun an apply or an undo and not ended it, with their workspaces.
     pub fn applying_runs(&self) -> Result<Vec<(String, String)>> {
         self.all("SELECT id, workspace FROM runs WHERE applying = 1", [], |row| row.try_into())
+    }
+
+    /// The other runs that have applied or undone a change to `path`, in the workspace of `run`.
+    /// With `since_it_began`, only those that have done so since then.
+    pub fn others_applying(
+        &self,
+        run: &str,
+        path: &Path,
+        since_it_began: bool,
+    ) -> Result<Vec<String>> {
+        let scope = match since_it_began {
+            true => "seq > (SELECT min(seq) FROM events WHERE run = ?1)",
+            false => {
+                "run IN (SELECT id FROM runs WHERE workspace = (SELECT workspace FROM runs WHERE id = ?1))"
+            }
+        };
+        let sql = format!(
+            "SELECT run FROM events WHERE {scope} AND stream = 'apply' AND run != ?1 AND instr(body, ?2)"
+        );
+        self.all(&sql, [run, &serde_json::to_string(path)?], |row| row.get(0))
     }
 
     /// The newest runs, newest first.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::checks::Check;
-use super::deliver::{Courier, Obstacle};
+use super::deliver::{Courier, Obstacle, Order};
 use super::delivered::Delivered;
 use super::progress::current_state;
 use super::run::{Run, Spec};
@@ -21,7 +21,9 @@ impl Runs {
     /// Puts a run's staged changes into the real folder: all of them and its facts, or those at
     /// `paths`. Naming a file approves it.
     pub async fn apply(&self, name: &str, paths: &[PathBuf]) -> Result<Vec<FileChange>> {
-        let (journal, spec) = self.take_up(name)?;
+        let (journal, _) = self.take_up(name)?;
+        let (spec, _) = self.pinned(&journal.run)?;
+        spec.settings.require_trust()?;
         let courier = Courier { journal: &journal, spec: &spec };
         let (delivered, state) =
             (courier.roll_forward()?, current_state(&self.store, &journal.run)?);
@@ -40,7 +42,7 @@ impl Runs {
 
         let mut held = courier.held_back(&wanted);
         if state.status != Status::Done {
-            held.extend(spec.altered_tests(&wanted, &self.store.blobs)?);
+            held.extend(spec.doubted_files(&wanted, &journal)?);
         }
         held.retain(|(path, _)| !places.contains(&spec.workspace.join(path)));
         let held: Vec<_> =
@@ -53,7 +55,7 @@ impl Runs {
 
         // The check speaks of the whole work, so it cannot judge a part.
         let needs_check = spec.check_command().is_some() && places.is_empty();
-        let run = needs_check.then(|| self.for_checking(&journal)).transpose()?;
+        let run = needs_check.then(|| self.for_checking(&journal, &spec)).transpose()?;
         let check =
             run.as_ref().and_then(|it| Check::of(it, format!("check-{}", journal.lease().number)));
         let is_chosen = |path: &Path| {
@@ -61,9 +63,12 @@ impl Runs {
                 || wanted.contains(path)
                 || places.iter().any(|it| path.starts_with(it))
         };
-        match courier.put_in(&wanted, &is_chosen, facts, check.as_ref(), None).await {
+        let order = Order { wanted: &wanted, is_chosen: &is_chosen, facts, may_coincide: true };
+        match courier.put_in(order, check.as_ref(), None).await {
             Ok(None) => {}
-            Ok(Some(Obstacle::Conflicts(files))) => return courier.refuse(&files),
+            Ok(Some(Obstacle::Conflicts(files) | Obstacle::MadeTwice(files))) => {
+                return courier.refuse(&files);
+            }
             Ok(Some(Obstacle::Check(failure))) => bail!(
                 "nothing was applied. Merged with what has changed since, the work fails its check. {NAME_THEM}.\n{failure}"
             ),
@@ -143,8 +148,11 @@ impl Runs {
         Ok((journal, spec))
     }
 
-    fn for_checking(&self, journal: &Arc<Journal>) -> Result<Run> {
-        let equipment = self.offline(&journal.run, |_| Ok(()))?;
+    fn for_checking(&self, journal: &Arc<Journal>, current: &Spec) -> Result<Run> {
+        let equipment = self.offline(&journal.run, |spec| {
+            spec.settings.update_gates(current.settings.clone());
+            Ok(())
+        })?;
         Ok(Run::new(equipment.into(), journal.clone(), &journal.read()?))
     }
 }

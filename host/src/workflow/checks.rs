@@ -1,16 +1,19 @@
 //! The user's check, beyond the workflow's own use of it.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::json;
 
 use super::run::{Run, Spec};
-use crate::effects::{CHECK, Question, Stop, Stream};
+use crate::effects::{CHECK, Event, Journal, Question, Record, Stop, Stream};
 use crate::gates::CheckChanges;
 use crate::store::{Blobs, Digest};
 use crate::text::excerpt;
 use crate::workspace::{Layer, Stage, patch};
+
+pub const CHECK_FILES_STREAM: &str = "check-files";
 
 const ALTERED: &str = "it is a test or a file of the check, and its lines were changed or removed";
 const RELIED_ON: &str = "the check passes only with what was added to this file";
@@ -73,14 +76,25 @@ impl Spec {
         check.map(|it| it.run.as_str())
     }
 
-    /// The tests and files of the check whose lines `changes` alter, each with that as the reason.
-    pub(super) fn altered_tests(
+    /// Those of `changes` that may weaken the check, each with the reason: what alters its lines,
+    /// and whatever else the run has asked about.
+    pub(super) fn doubted_files(
         &self,
         changes: &Layer,
-        blobs: &Blobs,
+        journal: &Journal,
     ) -> Result<Vec<(PathBuf, String)>> {
-        let altered = self.changes_to_check(changes, blobs)?.altered;
-        Ok(altered.iter().map(|path| self.reason(path, ALTERED)).collect())
+        let altered = self.changes_to_check(changes, &journal.store.blobs)?.altered;
+        let mut files: BTreeMap<_, _> = altered.iter().map(|it| self.reason(it, ALTERED)).collect();
+        for record in Record::read_all(journal.store.stream(&journal.run, CHECK_FILES_STREAM)?)? {
+            if let Event::Asked { question: Question::Apply { files: asked, .. }, .. } =
+                record.event
+            {
+                files.extend(
+                    asked.into_iter().filter(|it| changes.contains(&self.workspace.join(&it.0))),
+                );
+            }
+        }
+        Ok(files.into_iter().collect())
     }
 
     fn changes_to_check(&self, changes: &Layer, blobs: &Blobs) -> Result<CheckChanges> {

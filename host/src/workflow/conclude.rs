@@ -1,7 +1,7 @@
 //! What follows any workflow that succeeds: the check has its last word, and the changes go in.
 
-use super::checks::Check;
-use super::deliver::{Courier, Obstacle};
+use super::checks::{CHECK_FILES_STREAM, Check};
+use super::deliver::{Courier, Obstacle, Order};
 use super::delivered::APPLY_STREAM;
 use super::report::last_stop;
 use super::run::Run;
@@ -9,6 +9,8 @@ use crate::effects::{Answer, Question, Stop, Stream};
 use crate::workspace::{Layer, Stage};
 
 const NOT_APPLIED: &str = "The changes were not applied";
+const MADE_TWICE: &str =
+    "another run has made the same change meanwhile, and it would count only once";
 
 /// The result is why the run fails after all.
 pub async fn conclude(run: &Run, stage: &Stage) -> Result<Option<String>, Stop> {
@@ -28,7 +30,7 @@ pub async fn conclude(run: &Run, stage: &Stage) -> Result<Option<String>, Stop> 
     if let Some(check) = &check
         && let Some(question) = check.doubt(&changes).await?
     {
-        refusal = refusal_of(&Stream::open(&run.journal, "check-files".into())?, 0, question)?;
+        refusal = refusal_of(&Stream::open(&run.journal, CHECK_FILES_STREAM.into())?, 0, question)?;
     }
     if refusal.is_none() && run.spec.apply {
         refusal = deliver(run, &changes, check.as_ref()).await?;
@@ -56,10 +58,17 @@ async fn deliver(
     {
         return Ok(refusal);
     }
+    let mut may_coincide = false;
     for round in 1.. {
         let (wanted, facts) = (changes.beyond(&delivered.applied), delivered.missing(&run.facts()));
-        let refusal = match courier.put_in(&wanted, &|_| true, facts, check, held.take()).await? {
+        let order = Order { wanted: &wanted, is_chosen: &|_| true, facts, may_coincide };
+        let refusal = match courier.put_in(order, check, held.take()).await? {
             None => break,
+            Some(Obstacle::MadeTwice(files)) => {
+                may_coincide = true;
+                let files = files.into_iter().map(|path| (path, MADE_TWICE.into())).collect();
+                refusal_of(&stream, round, Question::Apply { files, diff: String::new() })?
+            }
             Some(Obstacle::Conflicts(files)) => {
                 refusal_of(&stream, round, Question::Conflict { files })?
             }

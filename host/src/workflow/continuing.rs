@@ -6,7 +6,6 @@ use super::deliver::Courier;
 use super::progress::current_state;
 use super::run::{Spec, notes_in};
 use crate::error::usage;
-use crate::settings::Settings;
 use crate::workspace::real_folder;
 use anyhow::Result;
 use serde_json::json;
@@ -58,18 +57,15 @@ impl Runs {
             "notes": all_notes,
         });
 
-        let config = self.config.as_deref().or(old.config.as_deref().filter(|file| file.exists()));
-        let mut settings = self.settings(&old.workspace, config)?;
-        if self.config.is_some() {
-            settings.choose(&settings.choice().or(&old.settings.choice()));
-            settings.principal = old.settings.principal.clone();
-        } else {
-            let Settings { untrusted_file, mut commands, .. } = settings;
-            settings = Settings { untrusted_file, ..old.settings.clone() };
-            if let Some(check) = commands.remove("check") {
-                settings.commands.entry("check".into()).or_insert(check);
+        let settings = match &self.config {
+            Some(config) => {
+                let mut settings = self.settings(&old.workspace, Some(config))?;
+                settings.choose(&settings.choice().or(&old.settings.choice()));
+                settings.principal = old.settings.principal.clone();
+                settings
             }
-        }
+            None => old.settings.clone(),
+        };
         let results = old.earlier_results(&settings);
         past.iter().filter_map(|it| it.event.called()).for_each(|called| results.note(called));
         let mut inherited_earlier = old.inherited_earlier.clone();

@@ -12,7 +12,7 @@ use super::run::Spec;
 use crate::effects::{Applying, Event, Fact, Journal, Stop};
 use crate::memory::Memories;
 use crate::store::Blobs;
-use crate::workspace::{Delivery, FolderLock, Layer, Plan, held_back, rebased};
+use crate::workspace::{Delivery, FolderLock, Layer, Plan, held_back, protected_among};
 
 const MERGED: &str = "merged with changes that were made since";
 const UNLINKED: &str = "its other hard links keep the old content";
@@ -29,6 +29,18 @@ pub enum Obstacle {
     Conflicts(Vec<PathBuf>),
     /// The check failed on the result of merging, in these words.
     Check(String),
+    /// Another run has made the same change to these.
+    MadeTwice(Vec<PathBuf>),
+}
+
+/// What to apply.
+pub struct Order<'a> {
+    /// The outstanding changes to the paths that `is_chosen`.
+    pub wanted: &'a Layer,
+    pub is_chosen: &'a (dyn Fn(&Path) -> bool + Sync),
+    pub facts: Vec<Fact>,
+    /// A person has accepted that a change which two runs have made goes in once.
+    pub may_coincide: bool,
 }
 
 impl Courier<'_> {
@@ -66,13 +78,10 @@ impl Courier<'_> {
         }
     }
 
-    /// Applies `wanted`, which are the outstanding changes to the paths that `is_chosen`, and keeps
-    /// `facts`. If that takes a merge, `check` must first pass on the result.
+    /// If applying takes a merge, `check` must first pass on the result.
     pub async fn put_in(
         &self,
-        wanted: &Layer,
-        is_chosen: &(dyn Fn(&Path) -> bool + Sync),
-        facts: Vec<Fact>,
+        Order { wanted, is_chosen, facts, may_coincide }: Order<'_>,
         check: Option<&Check<'_>>,
         mut held: Option<FolderLock>,
     ) -> Result<Option<Obstacle>, Stop> {
@@ -82,8 +91,11 @@ impl Courier<'_> {
         let mut checked = None;
         loop {
             let lock = self.lock(wanted, held.take()).await?;
-            let plan = Plan::merging(&[self.rebased(wanted, is_chosen)?], self.blobs())
-                .context(NOTHING_CHANGED)?;
+            let plan = self.plan(wanted, is_chosen).context(NOTHING_CHANGED)?;
+            let made_twice = if may_coincide { Vec::new() } else { self.made_twice(&plan)? };
+            if !made_twice.is_empty() {
+                return Ok(Some(Obstacle::MadeTwice(self.shown(&made_twice))));
+            }
             let is_unchecked = !plan.merged.is_empty() && checked.as_ref() != Some(&plan.changes);
             let Some(check) = check.filter(|_| is_unchecked && plan.conflicts.is_empty()) else {
                 let applying = Applying { facts, ..Applying::default() };
@@ -133,25 +145,17 @@ impl Courier<'_> {
 
     /// The changes that need approval, each with the reason.
     pub fn held_back(&self, changes: &Layer) -> Vec<(PathBuf, String)> {
-        let Spec { workspace, sources, config, .. } = self.spec;
+        let Spec { workspace, sources, config, settings, .. } = self.spec;
         let obeyed: Vec<_> = sources.iter().chain(config).cloned().collect();
         let held = held_back(changes, workspace, self.journal.store.home(), &obeyed).into_iter();
-        held.map(|(path, why)| (path.trim_prefix(workspace).into(), why.into())).collect()
+        let protected = protected_among(changes, workspace, &settings.protect).into_iter();
+        (held.map(|(path, why)| (path.trim_prefix(workspace).into(), why.into())))
+            .chain(protected.map(|path| (path.into(), "it has been protected since".into())))
+            .collect()
     }
 
     pub fn shown(&self, paths: &[PathBuf]) -> Vec<PathBuf> {
         paths.iter().map(|path| path.trim_prefix(&self.spec.workspace).into()).collect()
-    }
-
-    /// The runs that this one continues may have been applied since it began.
-    fn rebased(&self, wanted: &Layer, is_chosen: &dyn Fn(&Path) -> bool) -> Result<Layer> {
-        let Spec { inherited, inherited_earlier, .. } = self.spec;
-        let (mut changes, applied) = (wanted.clone(), self.delivered()?.applied);
-        for earlier in inherited_earlier.iter().chain([inherited]).rev() {
-            let earlier = earlier.filtered(|path| is_chosen(path) && !applied.contains(path));
-            changes = rebased(&changes, &earlier, self.blobs())?;
-        }
-        Ok(changes)
     }
 
     /// Under the lock. `plan` stands for `staged`. Returns the conflicts: if the plan has any,
@@ -197,7 +201,7 @@ impl Courier<'_> {
             || !self.journal.store.facts_of(&self.journal.run)?.is_empty())
     }
 
-    fn blobs(&self) -> &Blobs {
+    pub fn blobs(&self) -> &Blobs {
         &self.journal.store.blobs
     }
 }

@@ -30,6 +30,7 @@ mod load;
 mod mermaid;
 mod messages;
 mod parallel;
+mod planning;
 mod progress;
 mod replay;
 mod report;

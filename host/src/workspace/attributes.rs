@@ -23,7 +23,11 @@ impl Attributes {
     pub fn of(file: &File) -> Self {
         let names = file.list_xattr().into_iter().flatten().filter_map(|it| it.into_string().ok());
         let read = |name: String| Some((name.clone(), hex::encode(file.get_xattr(name).ok()??)));
-        Self(names.filter(|name| !BOUND_TO_CONTENT.contains(&&**name)).filter_map(read).collect())
+        // An overlay mount keeps its own records in attributes.
+        let is_kept = |name: &String| {
+            !BOUND_TO_CONTENT.contains(&&**name) && !name.starts_with("user.overlay.")
+        };
+        Self(names.filter(is_kept).filter_map(read).collect())
     }
 
     pub fn give_to(&self, file: &File) -> io::Result<()> {

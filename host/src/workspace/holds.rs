@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Globs;
 use super::layer::{Entry, Layer};
 use super::links::reached_by_links;
 use super::names::is_obeyed;
@@ -40,4 +41,22 @@ pub fn held_back(
         }
     };
     changes.summary().filter_map(|(path, _)| Some((path.into(), reason(path)?))).collect()
+}
+
+/// The paths of `changes` that `protected` covers, relative to the workspace.
+pub fn protected_among<'a>(
+    changes: &'a Layer,
+    workspace: &Path,
+    protected: &Globs,
+) -> Vec<&'a Path> {
+    if changes.is_empty() || protected.is_empty() {
+        return Vec::new();
+    }
+    let is_protected =
+        |path: &Path| path.strip_prefix(workspace).is_ok_and(|it| protected.covers(it));
+    let linked = reached_by_links(workspace, None, is_protected);
+    let paths = changes.summary().map(|(path, _)| path);
+    let paths =
+        paths.filter(|path| is_protected(path) || linked.iter().any(|it| path.starts_with(it)));
+    paths.map(|path| path.trim_prefix(workspace)).collect()
 }

@@ -123,6 +123,14 @@ impl Layer {
     }
 
     /// Whether any base is newer than the work that changed it.
+    /// Whether both make the same change to `path`.
+    pub(crate) fn agrees_with(&self, other: &Self, path: &Path) -> bool {
+        let changes = self.0.get(path).zip(other.0.get(path));
+        changes.is_some_and(|(ours, theirs)| {
+            ours.base.matches(&theirs.base) && ours.now.matches(&theirs.now)
+        })
+    }
+
     pub(crate) fn has_raced(&self) -> bool {
         self.0.values().any(|change| change.raced)
     }

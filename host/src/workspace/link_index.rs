@@ -28,7 +28,7 @@ static INDEXES: Mutex<BTreeMap<PathBuf, Arc<Mutex<Index>>>> = Mutex::new(BTreeMa
 #[derive(Default)]
 pub struct Found {
     pub links: Vec<PathBuf>,
-    pub private_files: Vec<PathBuf>,
+    pub private: Vec<PathBuf>,
 }
 
 #[derive(Default)]
@@ -44,7 +44,7 @@ struct Listing {
     version: Option<(u64, i64, i64)>,
     folders: Vec<String>,
     links: Vec<String>,
-    private_files: Vec<String>,
+    private: Vec<String>,
 }
 
 /// Searches `root`, apart from dependencies and caches. `home` is the data folder.
@@ -91,7 +91,7 @@ impl Index {
                 _ => Listing { version, ..list(&folder, &mut listed) },
             };
             found.links.extend(listing.links.iter().map(|name| folder.join(name)));
-            found.private_files.extend(listing.private_files.iter().map(|name| folder.join(name)));
+            found.private.extend(listing.private.iter().map(|name| folder.join(name)));
             let inside = |name| format!("{relative}/{name}").trim_prefix('/').to_owned();
             queue.extend(listing.folders.iter().map(inside));
             self.listings.insert(relative, listing);
@@ -118,9 +118,12 @@ fn list(folder: &Path, listed: &mut usize) -> Listing {
             // A repository's own data is large, and only its hooks lead anywhere.
             ".git" if kind.is_dir() => listing.folders.push(".git/hooks".into()),
             ".hg" | ".svn" | ".jj" => {}
-            _ if kind.is_dir() => listing.folders.push(name),
-            _ if is_private(Path::new(&name), false) => listing.private_files.push(name),
-            _ => {}
+            _ => {
+                listing
+                    .private
+                    .extend(is_private(Path::new(&name), kind.is_dir()).then(|| name.clone()));
+                listing.folders.extend(kind.is_dir().then_some(name));
+            }
         }
     }
     listing

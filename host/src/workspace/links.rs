@@ -4,9 +4,12 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
+use walkdir::WalkDir;
+
 use super::link_index::search;
 use super::names::is_private;
 use super::resolve::MOST_LINKS;
+use super::survey::is_generated;
 
 /// What the chosen links in `root` lead to, and the links on the way there. `is_chosen` gets
 /// whole paths, and `home` is the data folder.
@@ -16,8 +19,27 @@ pub fn reached_by_links(
     is_chosen: impl Fn(&Path) -> bool,
 ) -> Vec<PathBuf> {
     let found = search(root, home);
-    let reached = found.links.iter().filter(|link| is_chosen(link)).flat_map(|link| trail(link));
-    reached.filter(|path| !root.starts_with(path)).collect()
+    follow(root, &found.links, is_chosen).into_iter().flat_map(|(_, trail)| trail).collect()
+}
+
+/// The chosen ones of `links`, and then those in the folders that they lead to. Each comes as the
+/// chosen link that it goes back to, and its own trail.
+fn follow<'a>(
+    root: &Path,
+    links: &'a [PathBuf],
+    is_chosen: impl Fn(&Path) -> bool,
+) -> Vec<(&'a Path, Vec<PathBuf>)> {
+    let (chosen, mut others): (Vec<_>, Vec<_>) = links.iter().partition(|link| is_chosen(link));
+    let mut queue: Vec<_> = chosen.into_iter().map(|link| (link.as_path(), link)).collect();
+    let mut followed = Vec::new();
+    while let Some((first, link)) = queue.pop() {
+        let trail = trail(link);
+        if let Some(target) = trail.last().filter(|target| !root.starts_with(target)) {
+            queue.extend(others.extract_if(.., |it| it.starts_with(target)).map(|it| (first, it)));
+            followed.push((first, trail));
+        }
+    }
+    followed
 }
 
 /// The files that a private name leads to, under their other names.
@@ -33,15 +55,20 @@ impl PrivateAliases {
         let mut aliases = Self::default();
         for root in roots {
             let found = search(root, home);
-            for link in found.links.iter().filter(|link| is_in_private(root, link)) {
-                let target = trail(link).pop().filter(|target| !root.starts_with(target));
-                aliases.targets.extend(target.map(|it| (it, link.trim_prefix(root).into())));
+            for (link, mut trail) in follow(root, &found.links, |link| is_in_private(root, link)) {
+                aliases.targets.extend(trail.pop().map(|it| (it, link.trim_prefix(root).into())));
             }
             let targets = aliases.targets.iter().map(|(path, name)| (path, name.as_path()));
-            let files = found.private_files.iter().map(|path| (path, path.trim_prefix(root)));
+            let files = found.private.iter().map(|path| (path, path.trim_prefix(root)));
             for (path, name) in files.chain(targets) {
-                let inode = path.symlink_metadata().ok().and_then(|it| shared_inode(&it));
-                aliases.hard_links.extend(inode.map(|it| (it, name.into())));
+                // A repository's own data is large, and clones on one disk share it by hard links.
+                let is_searched = |it: &Path| !name.ends_with(".git") && !is_generated(it);
+                let entries =
+                    WalkDir::new(path).into_iter().filter_entry(|it| is_searched(it.path()));
+                let inodes = entries
+                    .flatten()
+                    .filter_map(|it| shared_inode(&it.path().symlink_metadata().ok()?));
+                aliases.hard_links.extend(inodes.map(|it| (it, name.into())));
             }
         }
         aliases

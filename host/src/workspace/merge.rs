@@ -2,7 +2,7 @@
 
 use std::io;
 
-use similar::TextMerge;
+use similar::{MergeResolution, TextMerge};
 
 use super::layer::{Change, Entry};
 use crate::store::Blobs;
@@ -54,9 +54,16 @@ impl Edit {
 
     /// Whether `found` has had this edit, and perhaps others.
     pub fn is_in(&self, found: &[u8]) -> bool {
-        let (addition, rest) =
-            (self.now.trim_prefix(&self.base[..]), found.trim_prefix(&self.base[..]));
-        (self.appended && memchr::memmem::find(rest, addition).is_some())
-            || merge_text(&self.base, &self.now, found).is_some_and(|it| it == found)
+        match self.appended {
+            true => found.starts_with(&self.now),
+            false => merge_text(&self.base, &self.now, found).is_some_and(|it| it == found),
+        }
+    }
+
+    /// Whether `found`, which this edit can be made to, has had a part of it already.
+    pub fn coincides_with(&self, found: &[u8]) -> bool {
+        let merge = || TextMerge::from_lines(&self.base[..], &self.now[..], found);
+        !self.appended
+            && merge().regions().iter().any(|it| it.resolution() == MergeResolution::Both)
     }
 }

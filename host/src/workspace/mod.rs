@@ -35,7 +35,7 @@ pub use delivery::Delivery;
 pub use disk::real_folder;
 pub use file::{OpenFile, Quota};
 pub use globs::{Globs, Scope};
-pub use holds::held_back;
+pub use holds::{held_back, protected_among};
 pub use layer::Layer;
 pub use links::{PrivateAliases, reached_by_links};
 pub use lock::FolderLock;

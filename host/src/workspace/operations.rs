@@ -79,6 +79,10 @@ impl View {
         self.tree.stage.saw(&self.tree.seen);
     }
 
+    pub fn has_lost_race(&self) -> bool {
+        self.tree.has_lost_race
+    }
+
     pub fn has_changes(&self) -> bool {
         self.tree.has_changes()
     }

@@ -23,6 +23,8 @@ pub struct Plan {
     pub conflicts: Vec<PathBuf>,
     /// Files that will hold someone else's changes too.
     pub merged: Vec<PathBuf>,
+    /// Files in which someone else has made the very same change, or a part of it.
+    pub coinciding: Vec<PathBuf>,
     pub(super) found: BTreeMap<PathBuf, Found>,
 }
 
@@ -81,6 +83,8 @@ impl Plan {
         };
         // Two appends of the same text are two appends.
         if found.matches(&change.now) && !change.appended {
+            let contents = change.base.content().zip(change.now.content());
+            self.coinciding.extend(contents.filter(|(base, now)| base != now).map(|_| path.into()));
             return Ok(());
         }
         let step = match can_replace(&found, change) {
@@ -120,6 +124,7 @@ impl Plan {
         let new_mode = change.now.mode().filter(|_| change.now.mode() != change.base.mode());
         let (base, now) = (file(&theirs, mode)?, file(&merged, new_mode.or(mode))?);
         self.merged.push(path.into());
+        self.coinciding.extend(edit.coincides_with(&theirs).then(|| path.into()));
         Ok(Some(Change::between(base, now)))
     }
 
@@ -179,12 +184,22 @@ impl Plan {
 }
 
 /// `changes`, without whatever part of them the real folders have had as `earlier`, which they were
-/// built on. Both are measured from the same files.
-pub fn rebased(changes: &Layer, earlier: &Layer, blobs: &Blobs) -> io::Result<Layer> {
+/// built on. Both are measured from the same files. `was_applied` decides for a file whose content
+/// does not show it.
+pub fn rebased(
+    changes: &Layer,
+    earlier: &Layer,
+    blobs: &Blobs,
+    was_applied: impl Fn(&Path) -> anyhow::Result<bool>,
+) -> anyhow::Result<Layer> {
     let (mut disk, mut rebased) = (Disk::default(), changes.clone());
     for (path, change) in &earlier.0 {
         let later = changes.0.get(path);
-        if later.is_none_or(|it| it.base == change.base) && has_had(&mut disk, path, change, blobs)?
+        let is_untouched =
+            inspect(&mut disk, path)?.entry.is_some_and(|it| it.matches(&change.base));
+        if !is_untouched
+            && later.is_none_or(|it| it.base == change.base)
+            && (has_had(&mut disk, path, change, blobs)? || was_applied(path)?)
         {
             // With no entry, the later changes have put the path back as it was.
             let wanted = later.cloned().unwrap_or_else(|| change.reversed());

@@ -1,6 +1,6 @@
 //! What a native program has changed in a replica, as a layer.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -10,6 +10,8 @@ use std::time::SystemTime;
 
 use walkdir::WalkDir;
 
+use super::attributes::Attributes;
+use super::file::Draft;
 use super::layer::Entry;
 use super::survey::is_generated;
 use super::tree::{Kind, Node, Tree, changed_at};
@@ -90,18 +92,19 @@ impl ReadBack<'_> {
         if is_whiteout || (found == Kind::Folder && !metadata.is_dir()) {
             self.remove(path)?;
         }
-        let is_old = !self.is_new(metadata);
+        let (is_old, mode) = (!self.is_new(metadata), Some(metadata.mode() & 0o777));
         if metadata.is_dir() {
             if found != Kind::Folder {
-                self.tree.replace(path, Node::Staged(Entry::Folder { mode: None }))?;
+                self.tree.replace(path, Node::Staged(Entry::Folder { mode }))?;
             }
             self.folder(path, is_whole)?;
         } else if metadata.is_symlink() && !(is_old && found == Kind::Link) {
             let target = fs::read_link(&source)?.to_string_lossy().into();
             self.tree.replace(path, Node::Staged(Entry::Link { target }))?;
         } else if metadata.is_file() && !(is_old && found == Kind::File) {
-            let draft = Arc::new(self.tree.draft(Some(File::open(&source)?))?);
-            self.tree.replace(path, Node::Draft { draft, mode: Some(metadata.mode() & 0o777) })?;
+            let file = File::open(&source)?;
+            let draft = Draft { attributes: Attributes::of(&file), ..self.tree.draft(Some(file))? };
+            self.tree.replace(path, Node::Draft { draft: Arc::new(draft), mode })?;
         }
         Ok(())
     }
@@ -142,15 +145,23 @@ impl ReadBack<'_> {
         }
         let kept: HashSet<_> = changes.0.values().filter_map(|it| it.now.content()).collect();
         removed.retain(|(size, digest, _)| *size > 0 && !kept.contains(digest));
-        let sizes: HashSet<_> = removed.iter().map(|(size, ..)| *size).collect();
+        let mut by_size = HashMap::<_, Vec<_>>::new();
+        for (size, digest, path) in &removed {
+            by_size.entry(size).or_default().push((digest, path));
+        }
+        let by_name: HashMap<_, _> =
+            removed.iter().map(|(.., path)| (path.file_name(), path)).collect();
 
         for folder in self.dropped.iter().filter(|_| !removed.is_empty()) {
-            let files = self
-                .changed_below(folder)
-                .filter(|(_, it)| it.is_file() && sizes.contains(&it.len()));
-            for (file, _) in files {
-                let digest = Digest::of_reader(File::open(file)?)?;
-                if let Some((.., path)) = removed.iter().find(|it| it.1 == digest) {
+            for (file, metadata) in self.changed_below(folder) {
+                // On its way it may have become `NAME.gz`, say.
+                let mut origin =
+                    [file.file_name(), file.file_stem()].iter().find_map(|it| by_name.get(it));
+                if let Some(alike) = by_size.get(&metadata.len()).filter(|_| metadata.is_file()) {
+                    let digest = Digest::of_reader(File::open(&file)?)?;
+                    origin = origin.or(alike.iter().find(|it| *it.0 == digest).map(|it| &it.1));
+                }
+                if let Some(path) = origin {
                     let folder = self.replica.relative(folder).display();
                     let why = format!("was moved into {folder}, a dependency or cache folder");
                     return Err(self.not_kept(path, &why));

@@ -49,10 +49,13 @@ impl ReadSet {
         }
     }
 
-    pub(super) fn note(&mut self, path: &Path, metadata: Option<&Metadata>) {
-        if !self.entries.contains_key(path) {
-            self.entries.insert(path.into(), Version::of(metadata));
+    /// Returns whether it is as the call first found it.
+    pub(super) fn note(&mut self, path: &Path, metadata: Option<&Metadata>) -> bool {
+        let (now, first) = (Version::of(metadata), self.entries.get(path).copied());
+        if first.is_none() {
+            self.entries.insert(path.into(), now);
         }
+        first.is_none_or(|first| first == now)
     }
 
     pub(super) fn note_listing(&mut self, folder: &Path, entries: &impl Hash) {

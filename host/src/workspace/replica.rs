@@ -2,13 +2,14 @@
 
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
+use super::attributes::Attributes;
 use super::layer::Entry;
 use super::overlayfs;
 use super::survey::{is_generated, is_secret};
@@ -128,7 +129,9 @@ impl Replica {
             match self.copied {
                 _ if is_hidden => self.hide(&target)?,
                 None => {}
-                Some(_) if kind.is_dir() => fs::create_dir(&target)?,
+                Some(_) if kind.is_dir() => {
+                    make_folder(&target, Some(path.metadata()?.permissions().mode()))?
+                }
                 Some(_) if kind.is_symlink() => {
                     let link = fs::read_link(path)?;
                     let moved = link.strip_prefix(&self.workspace).map(|it| into.join(it)).ok();
@@ -161,10 +164,12 @@ impl Replica {
             }
             match change.now {
                 Entry::Absent => self.hide(&target)?,
-                Entry::Folder { .. } => fs::create_dir(&target)?,
+                Entry::Folder { mode } => make_folder(&target, mode)?,
                 Entry::Link { target: link } => symlink(link, &target)?,
-                Entry::File { content, mode, .. } => {
-                    io::copy(&mut self.blobs.open(&content)?, &mut File::create_new(&target)?)?;
+                Entry::File { content, mode, attributes } => {
+                    let mut file = File::create_new(&target)?;
+                    io::copy(&mut self.blobs.open(&content)?, &mut file)?;
+                    attributes.give_to(&file)?;
                     fs::set_permissions(&target, Permissions::from_mode(mode.unwrap_or(0o644)))?;
                 }
             }
@@ -203,12 +208,16 @@ impl Replica {
                 || name.starts_with("__editable__")
                 || [".pth", ".egg-link"].iter().any(|end| name.ends_with(end))
         });
-        match holds_paths.then(|| fs::read_to_string(target)) {
-            Some(Ok(text)) if self.relocate(&text) != text => {
-                fs::write(target, self.relocate(&text))
-            }
-            _ => Ok(()),
+        if let Some(Ok(text)) = holds_paths.then(|| fs::read_to_string(target))
+            && self.relocate(&text) != text
+        {
+            fs::write(target, self.relocate(&text))?;
         }
+        let (original, copy) = (File::open(path)?, File::open(target)?);
+        // A copy that its owner may not write takes none.
+        _ = Attributes::of(&original).give_to(&copy);
+        // Build tools tell by the times what is out of date.
+        copy.set_modified(original.metadata()?.modified()?)
     }
 
     pub(super) fn is_private(&self, path: &Path, is_folder: bool) -> bool {
@@ -229,6 +238,11 @@ impl Drop for Replica {
     fn drop(&mut self) {
         discard(self.scratch.path());
     }
+}
+
+/// Its owner keeps full access, since it has yet to be filled.
+fn make_folder(path: &Path, mode: Option<u32>) -> io::Result<()> {
+    fs::DirBuilder::new().mode(mode.unwrap_or(0o777) | 0o700).create(path)
 }
 
 /// Removes the scratch folders of processes that were killed.

@@ -84,6 +84,8 @@ pub struct Tree {
     pub since: SystemTime,
     pub seen: Seen,
     pub reads: ReadSet,
+    /// A real file changed between the call's first look at it and its write.
+    pub has_lost_race: bool,
     pub aliases: OnceLock<PrivateAliases>,
     /// The last folder that a path led through. The way to it need not be judged again.
     pub passed: Option<Folder>,
@@ -100,6 +102,7 @@ impl Tree {
             since,
             seen: Seen::new(),
             reads: ReadSet::default(),
+            has_lost_race: false,
             aliases: OnceLock::new(),
             passed: None,
         }
@@ -245,7 +248,7 @@ impl Tree {
     fn save_base(&mut self, path: &Path) -> Result<Change, Fault> {
         let seen = self.stage.seen.get(path).map(|file| file.inode);
         let metadata = self.disk.metadata(path)?;
-        self.reads.note(path, metadata.as_ref());
+        self.has_lost_race |= !self.reads.note(path, metadata.as_ref());
         let unchanged =
             |base: Entry, raced| Change { now: base.clone(), base, raced, appended: true };
         let Some(metadata) = metadata else { return Ok(unchanged(Entry::Absent, seen.is_some())) };

@@ -35,6 +35,7 @@ const RUNNER_FILES: &[&str] = &[
 const MANIFESTS: &[(&str, &[&str])] = &[
     ("package.json", &["/jest", "/mocha", "/ava"]),
     ("pyproject.toml", &["/tool/pytest", "/tool/tox"]),
+    ("setup.cfg", &["/tool:pytest"]),
     ("Cargo.toml", &["/test", "/lib/test", "/lib/doctest", "/lib/harness", "/package/autotests", "/workspace/default-members"]),
 ];
 
@@ -66,6 +67,12 @@ impl CheckChanges {
         let is_checks = |path: &Path| {
             programs.files.contains(path) || is_named(path, RUNNER_FILES) || is_test(path)
         };
+        // A new file can take an old one's place, or reach into it. One that the check names is wanted.
+        let could_displace = |path: &Path| {
+            let mut beside = path.parent().into_iter().flat_map(Path::read_dir).flatten().flatten();
+            !command.contains(&*path.trim_prefix(workspace).to_string_lossy())
+                && beside.any(|it| it.path().is_file() && is_checks(&it.path()))
+        };
         let linked = reached_by_links(workspace, None, |link| {
             is_checks(link) || is_named(link, TEST_FOLDERS)
         });
@@ -96,6 +103,7 @@ impl CheckChanges {
                 None if verb == "added" && is_named(path, RUNNER_FILES) => &mut found.extended,
                 // Without a new module of tests, the crate that declares it would not compile.
                 None if verb == "added" && is_rust && path.iter().any(|it| it == "src") => continue,
+                None if verb == "added" && could_displace(path) => &mut found.extended,
                 None if verb == "added" => &mut found.added,
                 None if verb == "changed" && keeps_lines(&before, &after) => &mut found.extended,
                 None => &mut found.altered,
@@ -124,13 +132,27 @@ fn weakens_inline_tests(before: &str, after: &str) -> bool {
     };
     let tests = &before[before[..start].rfind('\n').map_or(0, |end| end + 1)..];
     let change = |word| after.matches(word).count().cmp(&before.matches(word).count());
-    !keeps_lines(tests, after) || change("#[ignore").is_gt() || change("#[cfg(test)]").is_lt()
+    // An old test that has gained `should_panic` is no longer one piece with its attribute.
+    let is_inverted = change("#[should_panic").is_gt()
+        && !tests.split("#[test]").skip(1).all(|test| {
+            let head = test.split_once('(').map_or(test, |(head, _)| head);
+            after.contains(&format!("#[test]{head}("))
+        });
+    !keeps_lines(tests, after)
+        || is_inverted
+        || change("#[ignore").is_gt()
+        || change("#[cfg(test)]").is_lt()
 }
 
 fn chosen(path: &Path, text: &str, parts: &[String]) -> Vec<Option<Value>> {
-    let manifest: Option<Value> = match path.extension().is_some_and(|it| it == "json") {
-        true => serde_json::from_str(text).ok(),
-        false => toml::from_str(text).ok(),
+    let manifest: Option<Value> = match path.extension().and_then(|it| it.to_str()) {
+        Some("json") => serde_json::from_str(text).ok(),
+        Some("cfg") => {
+            let text = format!("\n{text}");
+            let sections = text.split("\n[").filter_map(|it| it.split_once(']'));
+            Some(sections.map(|(name, lines)| (name, lines.trim())).collect())
+        }
+        _ => toml::from_str(text).ok(),
     };
     parts.iter().map(|part| manifest.as_ref()?.pointer(part).cloned()).collect()
 }
