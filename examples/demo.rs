@@ -18,7 +18,7 @@ use std::io::IsTerminal;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use support::recording::{Recording, copy_folder};
 
 fn main() -> Result<ExitCode> {
@@ -34,17 +34,14 @@ fn main() -> Result<ExitCode> {
 
     let tackroom_here = || {
         let mut command = Command::new(tackroom);
-        command.env("TACKROOM_HOME", &home);
+        command.env("TACKROOM_HOME", &home).env("TACKROOM_WORKSPACE", &project);
         command
     };
     let _service =
         example.ends_with("support-tickets").then(|| support::orders::start(tackroom_here));
     let recording = Recording::of(example);
     let mut run = tackroom_here();
-    run.args(["run", &recording.goal, "--workspace"])
-        .arg(&project)
-        .args(&recording.flags)
-        .args(flags);
+    run.args(["run", &recording.goal]).args(&recording.flags).args(flags);
     println!(
         "Goal: {}\nFolder: {}, a copy of {}/project",
         recording.goal,
@@ -75,7 +72,8 @@ fn main() -> Result<ExitCode> {
         return Ok(ExitCode::FAILURE);
     }
     println!();
-    tackroom_here().args(["diff", "last"]).status()?;
-    println!("\nTo look further: TACKROOM_HOME={} {tackroom} show last", home.display());
+    ensure!(tackroom_here().args(["diff", "last"]).status()?.success(), "the diff failed");
+    let [home, project] = [&home, &project].map(|it| it.display());
+    println!("\nTo look further: TACKROOM_HOME={home} {tackroom} show last --workspace {project}");
     Ok(ExitCode::SUCCESS)
 }
