@@ -18,20 +18,19 @@ from pydoc_data.topics import topics
 import numpy
 import onnxruntime
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, Truncation
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 session = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
-tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-tokenizer.no_padding()
-tokenizer.enable_truncation(256)
+tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
 questions = json.loads(Path(__file__).with_name("questions.json").read_text())
 # No passage holds these words, so a search for one is by its question's vector alone.
 stand_ins = {f"zzq{number}": question for number, question in enumerate(questions)}
 
 
 def embed(text):
-    ids = numpy.array([tokenizer.encode(stand_ins.get(text, text)).ids])
+    tokens = tokenizer.encode(stand_ins.get(text, text), padding=None, truncation=Truncation(256))
+    ids = numpy.array([tokens.ids])
     given = {"input_ids": ids, "attention_mask": numpy.ones_like(ids), "token_type_ids": ids * 0}
     return session.run(None, given)[0][0].mean(axis=0).tolist()
 
