@@ -154,7 +154,8 @@ impl Place {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let (scheme, rest) = match text.split_once("://") {
+        let (scheme, rest) = match text.split_once("://").filter(|(start, _)| !start.contains('/'))
+        {
             Some((scheme, rest)) => (Some(scheme.to_ascii_lowercase()), rest),
             None => (None, text),
         };
@@ -245,6 +246,7 @@ mod tests {
     #[test]
     fn rules_match_whole_labels_schemes_ports_methods_and_paths() {
         for (rule, request, expected) in [
+            ("example.com/web/https://a", "GET https://example.com/web/https://a/b", true),
             ("example.com", "POST https://EXAMPLE.com:443/a", true),
             ("example.com", "GET http://example.com/", false),
             ("example.com", "GET https://example.com:8443/", false),
